@@ -1,0 +1,22 @@
+"""Settings shared by the tests and the docstring examples."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fairrl
+
+# Every run tries the same cases, so a failure can be repeated.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _names_for_docstrings(doctest_namespace):
+    doctest_namespace.update(fr=fairrl, np=np)

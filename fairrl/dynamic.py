@@ -1,0 +1,196 @@
+"""Dynamic programming: values, occupancies and best responses.
+
+Every linear solve lives here. The first part works on the model's m pairs and N non-terminal
+states. The second part, for users, takes and returns arrays over all S states and A actions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from fairrl.errors import SolverFailed
+from fairrl.mdp import MDP
+from fairrl.policies import choosing, read_policy
+from fairrl.results import Result, frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DENSE_STATES = 150  # up to here a dense solve is the quickest
+ROUNDING = 1e-13  # a residual this small, beside the solution, counts as exact
+
+
+class Chain:
+    """The Markov chain that one policy makes of the model, under one discount.
+
+    `policy` is (m,) probabilities. Values solve (I - γP)V = r, and visits solve its transpose.
+    """
+
+    def __init__(self, mdp: MDP, policy: np.ndarray, discount: float) -> None:
+        self.mdp, self.policy = mdp, policy
+        taken = np.flatnonzero(policy)
+        N = len(mdp.z)
+        starts = np.searchsorted(mdp.owner[taken], np.arange(N + 1))
+        self._average = sparse.csr_array((policy[taken], taken, starts), shape=(N, mdp.n_pairs))
+        step = discount * (self._average @ mdp.P)
+        dense = N <= DENSE_STATES
+        self._matrix = np.eye(N) - step.toarray() if dense else sparse.eye_array(N).tocsr() - step
+
+    def values(self, rewards: np.ndarray) -> np.ndarray:
+        """(..., N) values of (..., m) rewards."""
+        return self._solve((self._average @ rewards.T).T, transpose=False)
+
+    def occupancy(self, start: np.ndarray | None = None) -> np.ndarray:
+        """(m,) expected discounted uses of each pair, from the model's start or from (N,)."""
+        visits = self._solve(self.mdp.z if start is None else start, transpose=True)
+        return np.maximum(visits, 0)[self.mdp.owner] * self.policy
+
+    @cached_property
+    def _factors(self) -> linalg.SuperLU:
+        # The matrix is diagonally dominant, so it needs no pivoting.
+        return linalg.splu(self._matrix.tocsc(), diag_pivot_thresh=0)
+
+    def _solve(self, rhs: np.ndarray, transpose: bool) -> np.ndarray:
+        if rhs.ndim > 1 and sparse.issparse(self._matrix):
+            return np.array([self._solve(row, transpose) for row in rhs])
+        matrix = self._matrix.T if transpose else self._matrix
+        if not sparse.issparse(matrix):
+            return np.linalg.solve(matrix, rhs.T).T
+        # Iteration is quick on a chain that mixes well, where factors fill in. On a chain that
+        # mixes slowly, such as a grid or a corridor, it is the other way round.
+        if "_factors" not in vars(self) and (x := _iterate(matrix, rhs)) is not None:
+            return x
+        return self._factors.solve(rhs, "T" if transpose else "N")
+
+
+def _iterate(matrix: sparse.sparray, rhs: np.ndarray) -> np.ndarray | None:
+    """Solve by restarted BiCGSTAB, or give up when it stalls. Only the residual is trusted."""
+    x, residual, size = np.zeros_like(rhs), rhs, np.abs(rhs).max()
+    # From a zero guess, a uniform or one-state right-hand side makes BiCGSTAB break down.
+    guess = np.sin(np.arange(1, len(rhs) + 1)) / 100
+    while size > ROUNDING * np.abs(x).max():
+        with np.errstate(all="ignore"):
+            x = x + size * linalg.bicgstab(matrix, residual / size, guess, rtol=1e-8, maxiter=60)[0]
+            residual = rhs - matrix @ x
+        size, before = np.abs(residual).max(), size
+        if not size < before / 100 and not size <= ROUNDING * np.abs(x).max() < np.inf:
+            return None
+    return x
+
+
+def greedy(mdp: MDP, q: np.ndarray) -> np.ndarray:
+    """(N,) the first pair with the largest of the (m,) scores `q` in each state."""
+    best = np.flatnonzero(q == np.maximum.reduceat(q, mdp.first_pair)[mdp.owner])
+    return best[np.searchsorted(best, mdp.first_pair)]
+
+
+def optimise(
+    mdp: MDP, rewards: np.ndarray, discount: float, pairs: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Policy iteration on (m,) rewards, from the (N,) `pairs` if given.
+
+    Returns the (N,) pairs of a policy that is optimal from every state, and its (N,) values.
+    """
+    pairs = greedy(mdp, rewards) if pairs is None else pairs
+    for _ in range(1000 + len(mdp.z)):
+        V = Chain(mdp, choosing(mdp, pairs), discount).values(rewards)
+        q = rewards + discount * (mdp.P @ V)
+        noise = 10 * ROUNDING * np.abs(V).max()
+        if (q - q[pairs][mdp.owner]).max() <= noise:
+            return pairs, V
+        # Sweeps cost less than solves, and carry news of a distant reward further each round.
+        for _ in range(20):
+            q = rewards + discount * (mdp.P @ np.maximum.reduceat(q, mdp.first_pair))
+        pairs = greedy(mdp, q)
+    raise SolverFailed("Policy iteration did not settle. The discount may be too close to 1.")
+
+
+def occupancies(mdp: MDP, policy: np.ndarray) -> np.ndarray:
+    """(n, m) occupancies of an (m,) policy under each agent's discount."""
+    gammas, group = np.unique(mdp.discount, return_inverse=True)
+    return np.array([Chain(mdp, policy, gamma).occupancy() for gamma in gammas])[group]
+
+
+def agent_values(mdp: MDP, policy: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """(n, N) values of an (m,) policy for (n, m) rewards, under each agent's discount."""
+    V = np.empty((mdp.n_agents, len(mdp.z)))
+    for gamma in np.unique(mdp.discount):
+        group = mdp.discount == gamma
+        V[group] = Chain(mdp, policy, gamma).values(rewards[group])
+    return V
+
+
+def evaluate(mdp: MDP, policy: Any) -> np.ndarray:
+    """(n,) each agent's exact value of a policy, from the start.
+
+    `policy` is action indices (S,), probabilities (S, A), or a mapping by name.
+
+    >>> evaluate(fr.examples.evening(), {"home": {"opera": 0.5, "match": 0.5}})
+    array([15., 20.])
+    """
+    return np.vecdot(occupancies(mdp, read_policy(mdp, policy)), mdp.R)
+
+
+def state_values(mdp: MDP, policy: Any) -> np.ndarray:
+    """(n, S) each agent's exact value of a policy, from every state.
+
+    >>> state_values(fr.examples.evening(), {"home": "opera"})[0]
+    array([30.])
+    """
+    V = np.zeros((mdp.n_agents, mdp.n_states))
+    V[:, ~mdp.terminal] = agent_values(mdp, read_policy(mdp, policy), mdp.R)
+    return V
+
+
+def occupancy(mdp: MDP, policy: Any) -> np.ndarray:
+    """(n, S, A) expected uses of each state and action, discounted as each agent discounts.
+
+    >>> occupancy(fr.examples.evening(), {"home": "picnic"})[0]
+    array([[ 0.,  0., 10.]])
+    """
+    return mdp.to_grid(occupancies(mdp, read_policy(mdp, policy)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BestResponse(Result):
+    """What one agent does when left alone.
+
+    Attributes:
+        policy: (S, A) a deterministic policy that is optimal from every state.
+        state_values: (S,) its value from each state.
+        value: Its value from the start.
+    """
+
+    mdp: MDP
+    policy: np.ndarray
+    state_values: np.ndarray
+    value: float
+
+    def title(self) -> str:
+        return f"Best response, worth {self.value:.6g} from the start"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The action and the value in each state."""
+        actions = [self.mdp.actions[row.argmax()] if row.any() else None for row in self.policy]
+        return frame({"action": actions, "value": self.state_values}, self.mdp.states)
+
+
+def best_response(mdp: MDP, agent: Any = None) -> BestResponse:
+    """The optimal policy of one agent, who need not be named if there is no other.
+
+    >>> best_response(fr.examples.evening(), "Bob").policy
+    array([[0., 1., 0.]])
+    """
+    if agent is None and mdp.n_agents > 1:
+        raise ValueError(f"Say whose best response you want. {mdp.agents.suggest('')}")
+    i = 0 if agent is None else mdp.agents.position(agent, "agent")
+    pairs, live_values = optimise(mdp, mdp.R[i], mdp.discount[i])
+    V = np.zeros(mdp.n_states)
+    V[~mdp.terminal] = live_values
+    return BestResponse(mdp, mdp.to_grid(choosing(mdp, pairs)), V, float(mdp.start @ V))

@@ -1,0 +1,228 @@
+"""The model: one world shared by several agents, validated once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from fairrl import validation
+from fairrl.inputs import Names, read_names, read_numbers
+from fairrl.results import Result, frame, read_only
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MDP(Result):
+    """A finite Markov decision process, with a reward and a discount for each agent.
+
+    Build one with `from_arrays`. There are S states, A actions and n agents. A terminal state has
+    no available action and is worth 0. The algorithms work on the m available state-action
+    *pairs*, ordered by state and then action, and on the N states that are not terminal.
+
+    Attributes:
+        states: The S state names.
+        actions: The A action names.
+        agents: The n agent names.
+        available: (S, A) booleans.
+        moves: Sparse (m, S). Row k is the distribution of the state that follows pair k.
+        R: (n, m) rewards of the pairs.
+        discount: (n,) discount factors.
+        start: (S,) distribution of the first state.
+    """
+
+    states: Names
+    actions: Names
+    agents: Names
+    available: np.ndarray
+    moves: sparse.csr_array
+    R: np.ndarray
+    discount: np.ndarray
+    start: np.ndarray
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        *,
+        discount: Any,
+        start: Any,
+        available: Any = None,
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
+        agents: Iterable[Hashable] | None = None,
+    ) -> MDP:
+        """Build and check a model. Entries of unavailable pairs are ignored.
+
+        Args:
+            transitions: (S, A, S), or SciPy sparse (S*A, S) with row `s*A + a`.
+            rewards: (n, S, A), or (S, A) for one agent.
+            discount: One number, one per agent, or a mapping by agent. 1 is allowed when every
+                policy terminates.
+            start: A state, a distribution (S,), or a mapping from state to probability.
+            available: (S, A) booleans. By default every state has every action.
+            states: Names, numbered from 0 by default. So are `actions` and `agents`.
+
+        >>> MDP.from_arrays([[[1], [1]]], [[3, 0]], discount=0.9, start=0).n_actions
+        2
+        """
+        rows, S, A = validation.transition_rows(transitions)
+        names = read_names(states, S, "state"), read_names(actions, A, "action")
+        mask = validation.available_pairs(available, S, A)
+        describe = validation.pair_describer(mask, *names)
+        moves = validation.moves(rows[np.flatnonzero(mask)], describe, names[0])
+        R, agent_names = validation.rewards(rewards, mask, agents, describe)
+        gammas = validation.discounts(discount, agent_names)
+        z = validation.start(start, names[0])
+        return cls(*names, agent_names, mask, moves, R, gammas, z)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.discount.max() == 1:
+            validation.check_termination(self.moves, self.pair_state, self.states)
+
+    def replace(
+        self, *, rewards: Any = None, discount: Any = None, start: Any = None, agents: Any = None
+    ) -> MDP:
+        """The same world with other rewards, discounts, start or agent names.
+
+        The arguments are those of `from_arrays`. New rewards may be for another number of agents.
+
+        >>> mdp = MDP.from_arrays([[[1], [1]]], [[3, 0]], discount=0.9, start=0)
+        >>> mdp.replace(rewards=[[[3, 0]], [[0, 4]]], agents=["Ann", "Bob"]).discount
+        array([0.9, 0.9])
+        """
+        R, names = self.R, self.agents
+        if rewards is not None:
+            R, names = validation.rewards(rewards, self.available, agents, self.describe)
+            if agents is None and len(names) == self.n_agents:
+                names = self.agents
+        elif agents is not None:
+            names = read_names(agents, self.n_agents, "agent")
+        if discount is None:
+            discount = self.discount if np.ptp(self.discount) else self.discount[0]
+        z = self.start if start is None else validation.start(start, self.states)
+        gammas = validation.discounts(discount, names)
+        return replace(self, R=R, agents=names, discount=gammas, start=z)
+
+    @property
+    def n_states(self) -> int:
+        """S, terminal states included."""
+        return len(self.states)
+
+    @property
+    def n_actions(self) -> int:
+        """A."""
+        return len(self.actions)
+
+    @property
+    def n_agents(self) -> int:
+        """n."""
+        return len(self.agents)
+
+    @property
+    def n_pairs(self) -> int:
+        """m, the number of available state-action pairs."""
+        return self.moves.shape[0]
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """(n, S, A) rewards."""
+        return read_only(self.to_grid(self.R))
+
+    @property
+    def transitions(self) -> sparse.csr_array:
+        """Sparse (S*A, S) transition probabilities, as `from_arrays` takes them."""
+        entries = self.moves.tocoo()
+        places = np.flatnonzero(self.available)[entries.row], entries.col
+        shape = self.available.size, self.n_states
+        return read_only(sparse.csr_array((entries.data, places), shape=shape))
+
+    @cached_property
+    def terminal(self) -> np.ndarray:
+        """(S,) booleans: the states with no available action."""
+        return read_only(~self.available.any(axis=1))
+
+    @cached_property
+    def pair_state(self) -> np.ndarray:
+        """(m,) the state of each pair."""
+        return read_only(np.flatnonzero(self.available) // self.n_actions)
+
+    @cached_property
+    def pair_action(self) -> np.ndarray:
+        """(m,) the action of each pair."""
+        return read_only(np.flatnonzero(self.available) % self.n_actions)
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """(m,) the state of each pair, counted among the N non-terminal states."""
+        return read_only((np.cumsum(~self.terminal) - 1)[self.pair_state])
+
+    @cached_property
+    def first_pair(self) -> np.ndarray:
+        """(N,) the first pair of each non-terminal state."""
+        return read_only(np.flatnonzero(np.diff(self.owner, prepend=-1)))
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        """(N,) the start distribution on the non-terminal states."""
+        return read_only(self.start[~self.terminal])
+
+    @cached_property
+    def P(self) -> sparse.csr_array:
+        """Sparse (m, N) moves to non-terminal states. A row lacks its chance of terminating."""
+        return read_only(self.moves[:, ~self.terminal]) if self.terminal.any() else self.moves
+
+    @cached_property
+    def E(self) -> sparse.csr_array:
+        """Sparse (m, N) of zeros and ones: each pair's own state."""
+        m = self.n_pairs
+        return read_only(sparse.csr_array((np.ones(m), self.owner, np.arange(m + 1))))
+
+    def bellman_matrix(self, discount: float) -> sparse.csr_array:
+        """Sparse (m, N) B = E - discount * P, on which both teaching and planning rest."""
+        return self.E - discount * self.P
+
+    def to_grid(self, by_pair: np.ndarray) -> np.ndarray:
+        """Lay out (..., m) as (..., S, A), with 0 for unavailable pairs."""
+        grid = np.zeros(by_pair.shape[:-1] + self.available.shape, dtype=by_pair.dtype)
+        grid[..., self.available] = by_pair
+        return grid
+
+    def to_pairs(self, grid: Any) -> np.ndarray:
+        """Keep the available entries of (..., S, A), as (..., m)."""
+        return read_numbers(grid, "The entries")[..., self.available]
+
+    def describe(self, pair: int) -> str:
+        """Name a pair in words, for messages."""
+        return validation.pair_describer(self.available, self.states, self.actions)(pair)
+
+    def pair_frame(self, by_agent: np.ndarray) -> pd.DataFrame:
+        """Label (n, m) numbers: a row for each state and action, and a column for each agent."""
+        import pandas as pd
+
+        table = frame(by_agent.T, columns=self.agents)
+        table.index = pd.MultiIndex(
+            [frame(None, names).index for names in (self.states, self.actions)],
+            [self.pair_state, self.pair_action],
+            names=["state", "action"],
+        )
+        return table
+
+    def title(self) -> str:
+        gammas = self.discount if np.ptp(self.discount) else self.discount[:1]
+        return (
+            f"MDP (states: {self.n_states}, terminal: {self.terminal.sum()}, "
+            f"discount: {', '.join(f'{gamma:g}' for gamma in gammas)}) with rewards"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rewards: a row for each available pair, and a column for each agent."""
+        return self.pair_frame(self.R)

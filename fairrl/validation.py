@@ -1,0 +1,181 @@
+"""The checks behind `MDP.from_arrays`. Each returns its own clean copy, or names the fault."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fairrl.inputs import (
+    Names,
+    check_probabilities,
+    check_totals,
+    read_by_name,
+    read_names,
+    read_numbers,
+)
+
+Describe = Callable[[int], str]
+
+
+def pair_describer(available: np.ndarray, states: Names, actions: Names) -> Describe:
+    """A function that names the k-th available pair."""
+
+    def describe(pair: int) -> str:
+        s, a = np.argwhere(available)[pair]
+        return f"action {actions[a]!r} in state {states[s]!r}"
+
+    return describe
+
+
+def transition_rows(transitions: Any) -> tuple[sparse.csr_array, int, int]:
+    """The transitions as sparse (S*A, S), with S and A."""
+    if sparse.issparse(transitions):
+        shape = transitions.shape
+        if len(shape) != 2 or 0 in shape or shape[0] % shape[1]:
+            raise ValueError(f"Sparse transitions must have shape (S*A, S), not {shape}.")
+        return sparse.csr_array(transitions, dtype=float), shape[1], shape[0] // shape[1]
+    dense = read_numbers(transitions, "The transitions")
+    shape = dense.shape
+    if dense.ndim != 3 or 0 in shape or shape[0] != shape[2]:
+        hint = ""
+        if dense.ndim == 3 and shape[1] == shape[2] != shape[0]:
+            hint = " This looks like (A, S, S): pass np.transpose(transitions, (1, 0, 2))."
+        elif dense.ndim == 3 and shape[0] == shape[1] != shape[2]:
+            hint = " This looks like (S, S, A): pass np.transpose(transitions, (0, 2, 1))."
+        raise ValueError(f"The transitions must have shape (S, A, S), not {shape}.{hint}")
+    return sparse.csr_array(dense.reshape(-1, shape[0])), shape[0], shape[1]
+
+
+def available_pairs(available: Any, S: int, A: int) -> np.ndarray:
+    """(S, A) booleans."""
+    if available is None:
+        return np.ones((S, A), dtype=bool)
+    mask = read_numbers(available, "`available`")
+    if mask.shape != (S, A):
+        raise ValueError(f"`available` must have shape (S, A) = {(S, A)}, not {mask.shape}.")
+    if not np.isin(mask, (0, 1)).all():
+        raise ValueError("`available` must hold only True and False.")
+    if not mask.any():
+        raise ValueError("No state has an available action, so there is nothing to decide.")
+    return mask.astype(bool)
+
+
+def moves(rows: sparse.csr_array, describe: Describe, states: Names) -> sparse.csr_array:
+    """Sparse (m, S) rows that sum to 1 exactly, so that a discount near 1 stays right."""
+
+    def describe_entry(k: int) -> str:
+        pair = int(np.searchsorted(rows.indptr, k, side="right")) - 1
+        return f"reaching {states[rows.indices[k]]!r} by {describe(pair)}"
+
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    check_probabilities(rows.data, describe_entry)
+    totals = rows.sum(axis=1)
+    hint = " If the state lacks this action, or is terminal, say so in `available`."
+    check_totals(totals, lambda k: f"the states after {describe(k)}", hint)
+    data = rows.data / np.repeat(totals, np.diff(rows.indptr))
+    index = np.int32 if max(rows.nnz, *rows.shape) < 2**31 else np.int64  # faster products
+    return sparse.csr_array(
+        (data, rows.indices.astype(index), rows.indptr.astype(index)), rows.shape
+    )
+
+
+def by_agent(given: Any, available: np.ndarray, what: str) -> np.ndarray:
+    """(n, m) entries of the available pairs, from (n, S, A) or, for one agent, (S, A)."""
+    grid = read_numbers(given, f"The {what}")
+    if grid.ndim not in (2, 3) or grid.shape[-2:] != available.shape or grid.size == 0:
+        S, A = available.shape
+        last = grid.ndim == 3 and grid.shape[:2] == (S, A)
+        hint = f" If the agents come last, pass np.moveaxis({what}, -1, 0)." if last else ""
+        raise ValueError(
+            f"The {what} must have shape (agents, {S}, {A}), or ({S}, {A}) for one agent, "
+            f"not {grid.shape}.{hint}"
+        )
+    return grid.reshape(-1, available.size).compress(available.ravel(), axis=1)
+
+
+def check_finite(values: np.ndarray, agents: Names, describe: Describe, what: str) -> None:
+    """Refuse NaN or infinity in (n, m) values."""
+    for i, k in np.argwhere(~np.isfinite(values))[:1]:
+        raise ValueError(
+            f"The {what} of agent {agents[i]!r} for {describe(k)} is {values[i, k]}. It must be "
+            "finite; to rule an action out, use `available`."
+        )
+
+
+def rewards(
+    given: Any, available: np.ndarray, agents: Any, describe: Describe
+) -> tuple[np.ndarray, Names]:
+    """(n, m) rewards, and the names of the n agents."""
+    R = by_agent(given, available, "rewards")
+    names = read_names(agents, len(R), "agent")
+    check_finite(R, names, describe, "reward")
+    return R, names
+
+
+def discounts(given: Any, agents: Names) -> np.ndarray:
+    """(n,) discounts between 0 and 1."""
+    if hasattr(given, "items"):
+        given = read_by_name(given, agents, "agent", default=np.nan)
+    gammas = read_numbers(given, "The discount")
+    if gammas.shape not in ((), (len(agents),)):
+        raise ValueError(
+            f"Give one discount, or one for each of the {len(agents)} agents, "
+            f"not an array of shape {gammas.shape}."
+        )
+    gammas = np.full(len(agents), gammas)
+    for i in np.flatnonzero(~((gammas >= 0) & (gammas <= 1)))[:1]:
+        found = "missing" if np.isnan(gammas[i]) else gammas[i]
+        raise ValueError(f"The discount of agent {agents[i]!r} is {found}. It must be from 0 to 1.")
+    return gammas
+
+
+def start(given: Any, states: Names) -> np.ndarray:
+    """(S,) start distribution."""
+    if given in states or np.isscalar(given) or given is None:
+        given = {given: 1.0}
+    if hasattr(given, "items"):
+        given = read_by_name(given, states, "state", default=0.0)
+    z = read_numbers(given, "A start that is not a state")
+    if z.shape != (len(states),):
+        raise ValueError(
+            f"The start must be a state, a mapping from state to probability, or "
+            f"{len(states)} probabilities, not an array of shape {z.shape}."
+        )
+    check_probabilities(z, lambda s: f"starting in state {states[s]!r}")
+    check_totals(z.sum(keepdims=True), lambda _: "the start states")
+    return z / z.sum()
+
+
+def check_termination(moves: sparse.csr_array, pair_state: np.ndarray, states: Names) -> None:
+    """Refuse a model in which some policy can go on for ever.
+
+    Work back from the terminal states. A pair is doomed if it may lead to a doomed state, and a
+    state is doomed once all of its pairs are. Whatever is left can avoid termination.
+    """
+    arrivals = moves.tocsc()
+    doomed = np.zeros(len(pair_state), dtype=bool)
+    ways_on = np.bincount(pair_state, minlength=len(states))
+    waiting = np.flatnonzero(ways_on == 0).tolist()
+    while waiting:
+        s = waiting.pop()
+        pairs = arrivals.indices[arrivals.indptr[s] : arrivals.indptr[s + 1]]
+        pairs = pairs[~doomed[pairs]]
+        doomed[pairs] = True
+        for before in pair_state[pairs].tolist():
+            ways_on[before] -= 1
+            if ways_on[before] == 0:
+                waiting.append(before)
+    if doomed.all():
+        return
+    # Walk among the survivors until a state repeats: that one is on a loop.
+    way_on = dict(zip(pair_state[~doomed].tolist(), np.flatnonzero(~doomed)))
+    s = next(iter(way_on))
+    while s in way_on:
+        s = int(moves.indices[moves.indptr[way_on.pop(s)]])
+    raise ValueError(
+        f"A discount of 1 needs every policy to terminate, but one can return to state "
+        f"{states[s]!r} for ever. Use a discount below 1, give that loop a chance of reaching a "
+        "terminal state, or remove its action from `available`."
+    )
