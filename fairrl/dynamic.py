@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
 
 from fairrl.errors import SolverFailed
 from fairrl.mdp import MDP
@@ -109,6 +109,16 @@ def optimise(
             q = rewards + discount * (mdp.P @ np.maximum.reduceat(q, mdp.first_pair))
         pairs = greedy(mdp, q)
     raise SolverFailed("Policy iteration did not settle. The discount may be too close to 1.")
+
+
+def reached(mdp: MDP, policy: np.ndarray, discount: float) -> np.ndarray:
+    """(N,) booleans: the states where an (m,) policy has any occupancy, however small."""
+    if discount == 0 or not mdp.z.any():
+        return mdp.z > 0
+    taken = np.flatnonzero(policy)
+    graph = mdp.E[taken].T @ mdp.P[taken]
+    steps = csgraph.dijkstra(graph, indices=np.flatnonzero(mdp.z), unweighted=True, min_only=True)
+    return np.isfinite(steps)
 
 
 def occupancies(mdp: MDP, policy: np.ndarray) -> np.ndarray:

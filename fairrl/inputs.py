@@ -1,6 +1,7 @@
 """Names, numbers and distributions, as users write them."""
 
 import difflib
+import numbers
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
@@ -74,6 +75,23 @@ def read_numbers(given: Any, what: str) -> np.ndarray:
         return np.asarray(given, dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must be real numbers in a regular array: {error}") from None
+
+
+def read_number(given: Any, what: str, low: float = -np.inf, high: float = np.inf) -> float:
+    """One finite number from `low` to `high`."""
+    number = float(given) if isinstance(given, numbers.Real) else np.nan
+    if np.isfinite(number) and low <= number <= high:
+        return number
+    limits = f" from {low:g} to {high:g}" if high < np.inf else f" of at least {low:g}"
+    limits = limits if low > -np.inf else ""
+    raise ValueError(f"{what} must be a finite number{limits}, not {plain(given)!r}.")
+
+
+def read_count(given: Any, what: str, low: int = 1) -> int:
+    """One whole number of at least `low`."""
+    if read_number(given, what, low) % 1:
+        raise ValueError(f"{what} must be a whole number, not {plain(given)!r}.")
+    return int(given)
 
 
 def read_by_name(given: Any, names: Names, kind: str, default: float) -> np.ndarray:

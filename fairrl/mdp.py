@@ -183,8 +183,9 @@ class MDP(Result):
     @cached_property
     def E(self) -> sparse.csr_array:
         """Sparse (m, N) of zeros and ones: each pair's own state."""
-        m = self.n_pairs
-        return read_only(sparse.csr_array((np.ones(m), self.owner, np.arange(m + 1))))
+        m, index = self.n_pairs, self.moves.indices.dtype
+        parts = np.ones(m), self.owner.astype(index), np.arange(m + 1, dtype=index)
+        return read_only(sparse.csr_array(parts))
 
     def bellman_matrix(self, discount: float) -> sparse.csr_array:
         """Sparse (m, N) B = E - discount * P, on which both teaching and planning rest."""

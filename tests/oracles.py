@@ -43,3 +43,13 @@ def small_models(draw, common_discount=False, discounts=(0, 0.3, 0.5, 0.8, 0.9, 
     )
     start = draw(st.sampled_from([0, mdp.start]))
     return mdp.replace(rewards=2 * mdp.rewards - 1, start=start)
+
+
+def margins(mdp, target, adjustments):
+    """(n,) the least lead of the (S,) target over any other available action."""
+    others = mdp.available & (np.arange(mdp.n_actions) != target[:, None])
+    found = []
+    for rewards, gamma in zip(mdp.rewards + adjustments, mdp.discount):
+        V = values(mdp, target, rewards, gamma)
+        found.append((V[:, None] - rewards - gamma * dense(mdp) @ V)[others].min(initial=np.inf))
+    return np.array(found)

@@ -1,11 +1,23 @@
 """The sources' instances, the book's own, and seeded random models."""
 
+from fairrl.examples.teaching import (
+    figure_1,
+    figure_2,
+    hard_instance,
+    hard_instance_price,
+    rare_shirker,
+)
 from fairrl.examples.worlds import evening, from_edges, random_grid, random_mdp, random_target
 
 __all__ = [
     "evening",
+    "figure_1",
+    "figure_2",
     "from_edges",
+    "hard_instance",
+    "hard_instance_price",
     "random_grid",
     "random_mdp",
     "random_target",
+    "rare_shirker",
 ]

@@ -21,15 +21,15 @@ def from_edges(edges: Sequence[tuple], **options: Any) -> MDP:
     actions = list(dict.fromkeys(edge[1] for edge in edges))
     number = {name: s for s, name in enumerate(states)}
     S, A = len(states), len(actions)
-    transitions = sparse.dok_array((S * A, S))
+    successors = np.zeros((S, A), dtype=int)
     rewards = np.zeros((len(edges[0]) - 3, S, A))
     available = np.zeros((S, A), dtype=bool)
     for state, action, after, *paid in edges:
         s, a = number[state], actions.index(action)
         if available[s, a]:
             raise ValueError(f"Action {action!r} in state {state!r} is given twice.")
-        transitions[s * A + a, number[after]] = 1
-        rewards[:, s, a], available[s, a] = paid, True
+        successors[s, a], rewards[:, s, a], available[s, a] = number[after], paid, True
+    transitions = sparse.eye_array(S, format="csr")[successors.ravel()]
     return MDP.from_arrays(
         transitions, rewards, available=available, states=states, actions=actions, **options
     )

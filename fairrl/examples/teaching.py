@@ -1,0 +1,118 @@
+"""Instances for teaching. Each function returns a model and its target."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from fairrl.examples.worlds import from_edges
+from fairrl.inputs import read_count, read_number
+from fairrl.mdp import MDP
+from fairrl.teaching.cheapest import Objective
+from fairrl.teaching.lesson import Lesson, read_fairness, read_margin
+from fairrl.teaching.price import Price, price
+
+Instance = tuple[MDP, dict[Hashable, Hashable]]
+
+
+def _agents(n: int) -> list[str]:
+    return [f"agent {i + 1}" for i in range(n)]
+
+
+def figure_1() -> Instance:
+    """The smallest model that fits the caption of Figure 1 in Gan et al.: our reconstruction.
+
+    >>> figure_1()[1]
+    {'start': 'left'}
+    """
+    edges = [("start", "left", "s_l", 0, 1), ("start", "right", "s_r", 1, 0)]
+    return from_edges(edges, discount=0.9, start="start", agents=_agents(2)), {"start": "left"}
+
+
+def figure_2(discount: tuple[float, float] = (0.9, 0.5)) -> Instance:
+    """Figure 2 of Gan et al., with its moves inferred from their equations 7, 8 and 11.
+
+    >>> figure_2()[0].states
+    ('s_x', 's_y', 's_z')
+    """
+    edges = [
+        ("s_x", "a", "s_x", 0, 0),
+        ("s_x", "b", "s_y", 1, 1),
+        ("s_y", "a", "s_z", 0, 0),
+        ("s_y", "b", "s_x", 1, 1),
+    ]
+    mdp = from_edges(edges, discount=discount, start=[0.5, 0.5, 0], agents=_agents(2))
+    return mdp, {"s_x": "a", "s_y": "a"}
+
+
+def hard_instance(
+    family: str, horizon: float, n_agents: int, copies: int, *, margin: float = 0.01
+) -> Instance:
+    """An instance with a large price of fairness, to be taught at the same `margin`.
+
+    Family "A" is our reconstruction of Figure 3 in Gan et al. Family "B" is this book's own.
+    `horizon` is λ = 1 / (1 - γ). The states are "s_*" and, for each copy k from 1, "s_l k",
+    "s_r k" and the terminal "s_m k". A single copy goes without the number.
+
+    >>> hard_instance("B", horizon=10, n_agents=3, copies=4)[0].n_pairs
+    17
+    """
+    if family not in ("A", "B"):
+        raise ValueError(f"The family must be 'A' or 'B', not {family!r}.")
+    n, L = read_count(n_agents, "`n_agents`", low=2), read_count(copies, "`copies`")
+    discount = 1 - 1 / read_number(horizon, "The horizon", low=1)
+    nothing, loss = [0] * n, [-read_margin(margin)] * n
+    edges, start = [("s_*", "c", "s_*", -1, *nothing[1:])], {}
+    for k in range(L):
+        left, middle, right = (f"s_{side} {k + 1}" if L > 1 else f"s_{side}" for side in "lmr")
+        edges += [
+            (left, "a", middle, *nothing),
+            (left, "b", "s_*" if family == "A" else right, *loss),
+            (right, "d", "s_*", *nothing),
+            (right, "e", middle if family == "A" else left, *loss),
+        ]
+        start[left] = start[right] = 1 / (2 * L)
+    mdp = from_edges(edges, discount=discount, start=start, agents=_agents(n))
+    return mdp, {state: action for state, action, *_ in edges if action in ("a", "c", "d")}
+
+
+def hard_instance_price(
+    family: str,
+    horizon: float,
+    n_agents: int,
+    copies: int,
+    *,
+    fairness: str | None,
+    nonnegative: bool = False,
+    margin: float = 0.01,
+) -> Price:
+    """The price of fairness of `hard_instance`, in a time that does not grow with its size.
+
+    Some optimum treats all copies alike, and all agents but the first. So this solves one copy
+    with two agents, and counts each in the cost as often as it occurs.
+
+    >>> round(hard_instance_price("B", 10, 3, 4, fairness="sef").fair, 3)
+    35.821
+    """
+    n, L = read_count(n_agents, "`n_agents`", low=2), read_count(copies, "`copies`")
+    mdp, target = hard_instance(family, horizon, 2, 1, margin=margin)
+    occurs = np.where(mdp.pair_state == mdp.states.index("s_*"), 1, L)
+    objective = Objective(np.sqrt(occurs), counts=np.array([1.0, n - 1]))
+    return price(Lesson(mdp, target), margin, read_fairness(fairness), nonnegative, objective)
+
+
+def rare_shirker(p: float, *, margin: float = 0.01) -> Instance:
+    """This book's instance in which the price in payments depends on the start distribution.
+
+    Only agent 1 is tempted, and only in the "back room", where it starts with probability `p`.
+
+    >>> rare_shirker(0.1)[0].start
+    array([0.9, 0.1, 0. ])
+    """
+    edges = [
+        ("front desk", "stop", "done", 0, 0),
+        ("front desk", "go", "back room", -1 - margin, -margin),
+        ("back room", "stop", "done", 0, 0),
+        ("back room", "shirk", "done", 1 - margin, -margin),
+    ]
+    mdp = from_edges(edges, discount=0.9, start=[1 - p, p, 0], agents=_agents(2))
+    return mdp, {"front desk": "stop", "back room": "stop"}

@@ -1,0 +1,101 @@
+"""The reduced program in cvxpy: the method that handles every case."""
+
+import warnings
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from fairrl.errors import SolverFailed
+from fairrl.teaching.reduction import Reduced
+
+FAR = 1e6  # a need this many units below 0 is left out, since it would only spoil the scaling
+
+# Linear programs go to the simplex method. It ends on a vertex, where a bonus that costs nothing
+# is still no larger than it has to be.
+SIMPLEX = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+# Errors grow with the horizon on their way to a value, so the defaults are not enough.
+INTERIOR = {
+    "tol_feas": 1e-13,
+    "tol_gap_abs": 1e-11,
+    "tol_gap_rel": 1e-11,
+    "reduced_tol_feas": 1e-7,
+    "reduced_tol_gap_abs": 1e-7,
+    "reduced_tol_gap_rel": 1e-7,
+    "iterative_refinement_max_iter": 50,
+    "iterative_refinement_stop_ratio": 1.1,
+    "iterative_refinement_abstol": 1e-15,
+    "iterative_refinement_reltol": 1e-15,
+}
+
+
+def _constraints(reduced: Reduced, nonnegative: bool, unit: float, t: Any = 1) -> tuple[Any, list]:
+    """(k, m) adjustments in multiples of `unit`, and their constraints for t times the needs."""
+    lesson, mdp = reduced.lesson, reduced.lesson.mdp
+    k, m, N = len(reduced.weights), mdp.n_pairs, len(lesson.on)
+    B = {gamma: mdp.bellman_matrix(gamma) for gamma in lesson.chains}
+    if nonnegative:  # a bonus off the target never helps
+        on_target = sparse.eye_array(m, format="csr")[lesson.on]
+        delta = [on_target.T @ cp.Variable(N, nonneg=True) for _ in range(k)]
+    else:
+        delta = [cp.Variable(m) for _ in range(k)]
+
+    def covers(slack: Any, need: np.ndarray, rows: Any) -> Any:
+        rows = rows & (need > -FAR * unit)
+        return slack[rows] >= t * (need[rows] / unit)
+
+    constraints, V = [], {}
+    for j, gamma, need, _ in reduced.own:
+        V[j] = cp.Variable(N)
+        slack = B[gamma] @ V[j] - delta[j]
+        constraints += [slack[lesson.on] == 0, covers(slack, need, lesson.off)]
+    for i, j in reduced.compared:
+        gamma = reduced.own[i].discount
+        lead = lesson.occupancy[gamma] @ (delta[i] - delta[j])
+        constraints += [lead == 0 if gamma == reduced.own[j].discount else lead >= 0]
+    for j, gamma, need, i in reduced.envy:
+        if gamma == reduced.own[j].discount:
+            unreached = sparse.eye_array(N, format="csr")[reduced.unreached[gamma]]
+            U = V[j] + unreached.T @ cp.Variable(unreached.shape[0])
+        else:
+            U = cp.Variable(N)
+            constraints += [mdp.z @ U <= mdp.z @ V[i]]
+        constraints += [covers(B[gamma] @ U - delta[j], need, True)]
+    return cp.vstack(delta), [c for c in constraints if c.size]
+
+
+def _run(problem: cp.Problem, linear: bool) -> None:
+    with warnings.catch_warnings(action="ignore"):  # the audit is the judge of accuracy
+        try:
+            problem.solve(cp.HIGHS if linear else cp.CLARABEL, **(SIMPLEX if linear else INTERIOR))
+        except cp.SolverError as error:
+            raise SolverFailed("The convex solver broke down.") from error
+    if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+        raise SolverFailed(f"The convex solver stopped without a scheme ({problem.status}).")
+
+
+def solve(
+    reduced: Reduced, nonnegative: bool, unit: float, prices: np.ndarray, linear: bool
+) -> np.ndarray:
+    """(k, m) adjustments that minimise `prices @ δ` if linear, or else `‖prices * δ‖`."""
+    delta, constraints = _constraints(reduced, nonnegative, unit)
+    costs = delta @ prices if linear else cp.norm(delta @ sparse.diags_array(prices), axis=1)
+    _run(
+        cp.Problem(cp.Minimize(costs @ (reduced.weights / reduced.weights.max())), constraints),
+        linear,
+    )
+    return unit * delta.value
+
+
+def least_bonus(reduced: Reduced, unit: float) -> float:
+    """The least that a non-negative scheme's largest bonus can be; infinite if there is no scheme.
+
+    This asks what share t of the needs can be met with bonuses of at most one unit. Unlike the
+    program itself, that question always has an answer, so no status has to be trusted.
+    """
+    t = cp.Variable(nonneg=True)
+    delta, constraints = _constraints(reduced, True, unit, t)
+    _run(cp.Problem(cp.Maximize(t), [*constraints, delta <= 1]), linear=True)
+    share = float(np.asarray(t.value))
+    return unit / share if share > 1e-12 else np.inf
