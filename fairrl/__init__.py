@@ -1,26 +1,35 @@
 """Fairness in reinforcement learning, with answers that are verified before they are returned."""
 
-from fairrl import examples, teaching
+from fairrl import examples, planning, teaching, welfare
 from fairrl.dynamic import BestResponse, best_response, evaluate, occupancy, state_values
 from fairrl.errors import Infeasible, SolverFailed
 from fairrl.mdp import MDP
+from fairrl.planning import Front, Plan, efficiency_loss, pareto_front, plan, regret
 from fairrl.teaching import Audit, Price, Scheme, audit, price_of_fairness, teach
 
 __all__ = [
     "Audit",
     "BestResponse",
+    "Front",
     "Infeasible",
     "MDP",
+    "Plan",
     "Price",
     "Scheme",
     "SolverFailed",
     "audit",
     "best_response",
+    "efficiency_loss",
     "evaluate",
     "examples",
     "occupancy",
+    "pareto_front",
+    "plan",
+    "planning",
     "price_of_fairness",
+    "regret",
     "state_values",
     "teach",
     "teaching",
+    "welfare",
 ]

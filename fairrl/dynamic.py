@@ -6,6 +6,7 @@ states. The second part, for users, takes and returns arrays over all S states a
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,6 @@ from fairrl.results import Result, frame
 if TYPE_CHECKING:
     import pandas as pd
 
-DENSE_STATES = 150  # up to here a dense solve is the quickest
 ROUNDING = 1e-13  # a residual this small, beside the solution, counts as exact
 
 
@@ -33,23 +33,32 @@ class Chain:
     """
 
     def __init__(self, mdp: MDP, policy: np.ndarray, discount: float) -> None:
-        self.mdp, self.policy = mdp, policy
-        taken = np.flatnonzero(policy)
-        N = len(mdp.z)
-        starts = np.searchsorted(mdp.owner[taken], np.arange(N + 1))
-        self._average = sparse.csr_array((policy[taken], taken, starts), shape=(N, mdp.n_pairs))
-        step = discount * (self._average @ mdp.P)
-        dense = N <= DENSE_STATES
-        self._matrix = np.eye(N) - step.toarray() if dense else sparse.eye_array(N).tocsr() - step
+        self.mdp, self.policy, self.discount = mdp, policy, discount
+        self._taken = np.flatnonzero(policy)
+        step = discount * self._average(mdp.quick_P)
+        self._dense, N = isinstance(step, np.ndarray), len(mdp.z)
+        self._matrix = (np.eye(N) if self._dense else sparse.eye_array(N, format="csr")) - step
 
     def values(self, rewards: np.ndarray) -> np.ndarray:
-        """(..., N) values of (..., m) rewards."""
-        return self._solve((self._average @ rewards.T).T, transpose=False)
+        """(N,) values of (m,) rewards, or (k, N) of (k, m)."""
+        return self._solve(self._average(rewards.T).T, transpose=False)
 
-    def occupancy(self, start: np.ndarray | None = None) -> np.ndarray:
-        """(m,) expected discounted uses of each pair, from the model's start or from (N,)."""
-        visits = self._solve(self.mdp.z if start is None else start, transpose=True)
-        return np.maximum(visits, 0)[self.mdp.owner] * self.policy
+    def occupancy(self) -> np.ndarray:
+        """(m,) expected discounted uses of each pair, from the model's start."""
+        visits = np.maximum(self._solve(self.mdp.z, transpose=True), 0)
+        if not self._dense:  # iteration leaves dust on the states that are never reached
+            visits *= reached(self.mdp, self.policy, self.discount)
+        return visits[self.mdp.owner] * self.policy
+
+    def _average(self, by_pair: Any) -> Any:
+        """Average the m rows of an array into N, by the policy."""
+        if len(self._taken) == len(self.mdp.z):
+            return by_pair[self._taken]
+        starts = np.searchsorted(self.mdp.owner[self._taken], np.arange(len(self.mdp.z) + 1))
+        return (
+            sparse.csr_array((self.policy[self._taken], self._taken, starts), self.mdp.P.T.shape)
+            @ by_pair
+        )
 
     @cached_property
     def _factors(self) -> linalg.SuperLU:
@@ -57,10 +66,10 @@ class Chain:
         return linalg.splu(self._matrix.tocsc(), diag_pivot_thresh=0)
 
     def _solve(self, rhs: np.ndarray, transpose: bool) -> np.ndarray:
-        if rhs.ndim > 1 and sparse.issparse(self._matrix):
+        if rhs.ndim > 1 and not self._dense:
             return np.array([self._solve(row, transpose) for row in rhs])
         matrix = self._matrix.T if transpose else self._matrix
-        if not sparse.issparse(matrix):
+        if self._dense:
             return np.linalg.solve(matrix, rhs.T).T
         # Iteration is quick on a chain that mixes well, where factors fill in. On a chain that
         # mixes slowly, such as a grid or a corridor, it is the other way round.
@@ -98,22 +107,54 @@ def optimise(
     Returns the (N,) pairs of a policy that is optimal from every state, and its (N,) values.
     """
     pairs = greedy(mdp, rewards) if pairs is None else pairs
-    for _ in range(1000 + len(mdp.z)):
+    tried: set[int] = set()
+    while True:
         V = Chain(mdp, choosing(mdp, pairs), discount).values(rewards)
-        q = rewards + discount * (mdp.P @ V)
-        noise = 10 * ROUNDING * np.abs(V).max()
-        if (q - q[pairs][mdp.owner]).max() <= noise:
+        q = rewards + discount * (mdp.quick_P @ V)
+        # Only rounding, between actions that tie, can lead back to an earlier policy.
+        settled = (q - q[pairs][mdp.owner]).max() <= 10 * ROUNDING * np.abs(V).max()
+        if settled or (mark := hash(pairs.tobytes())) in tried:
             return pairs, V
+        if len(tried) > 1000 + len(V):
+            raise SolverFailed("Policy iteration did not settle. Is the discount too close to 1?")
+        tried.add(mark)
         # Sweeps cost less than solves, and carry news of a distant reward further each round.
-        for _ in range(20):
-            q = rewards + discount * (mdp.P @ np.maximum.reduceat(q, mdp.first_pair))
+        for _ in range(min(20, len(mdp.z) // 10)):
+            q = rewards + discount * (mdp.quick_P @ np.maximum.reduceat(q, mdp.first_pair))
         pairs = greedy(mdp, q)
-    raise SolverFailed("Policy iteration did not settle. The discount may be too close to 1.")
+
+
+def nearly_optimise(
+    mdp: MDP, rewards: np.ndarray, discount: float, V: np.ndarray, tolerance: float, horizon: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Modified policy iteration from the (N,) guess V, until within `tolerance` of optimal.
+
+    `horizon` bounds the total occupancy of any policy from any state. Returns (N,) pairs, a better
+    guess, and a value from the start that no policy can beat.
+    """
+    P, ends, exact = mdp.quick_P, mdp.terminal.any(), False
+    for attempt in itertools.count():
+        q = rewards + discount * (P @ V)
+        pairs = greedy(mdp, q)
+        # Each later step can add at most the largest residual, and a terminal state adds 0.
+        residual = q[pairs] - V
+        low, high = residual.min(), residual.max()
+        low, high = (min(low, 0), max(high, 0)) if ends else (low, high)
+        V = q[pairs]
+        if exact or (horizon - 1) * (high - low) <= tolerance:
+            break
+        if exact := attempt >= 8 or not sparse.issparse(P):  # sweeps are not paying their way
+            V = optimise(mdp, rewards, discount, pairs)[1]
+            continue
+        step, paid = discount * P[pairs], rewards[pairs]
+        for _ in range(5 * (attempt + 1)):
+            V = paid + step @ V
+    return pairs, V, float(mdp.z @ V + mdp.z.sum() * (horizon - 1) * high)
 
 
 def reached(mdp: MDP, policy: np.ndarray, discount: float) -> np.ndarray:
     """(N,) booleans: the states where an (m,) policy has any occupancy, however small."""
-    if discount == 0 or not mdp.z.any():
+    if discount == 0 or mdp.z.all() or not mdp.z.any():
         return mdp.z > 0
     taken = np.flatnonzero(policy)
     graph = mdp.E[taken].T @ mdp.P[taken]

@@ -17,6 +17,8 @@ from fairrl.results import Result, frame, read_only
 if TYPE_CHECKING:
     import pandas as pd
 
+DENSE_STATES = 150
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MDP(Result):
@@ -179,6 +181,11 @@ class MDP(Result):
     def P(self) -> sparse.csr_array:
         """Sparse (m, N) moves to non-terminal states. A row lacks its chance of terminating."""
         return read_only(self.moves[:, ~self.terminal]) if self.terminal.any() else self.moves
+
+    @cached_property
+    def quick_P(self) -> np.ndarray | sparse.csr_array:
+        """P in the form that is quickest to compute with: dense if the model is small."""
+        return read_only(self.P.toarray()) if len(self.z) <= DENSE_STATES else self.P
 
     @cached_property
     def E(self) -> sparse.csr_array:

@@ -1,5 +1,6 @@
 """The sources' instances, the book's own, and seeded random models."""
 
+from fairrl.examples.planning import asymmetric_start, bandit, compromise_bandit, two_rooms
 from fairrl.examples.teaching import (
     figure_1,
     figure_2,
@@ -7,17 +8,29 @@ from fairrl.examples.teaching import (
     hard_instance_price,
     rare_shirker,
 )
-from fairrl.examples.worlds import evening, from_edges, random_grid, random_mdp, random_target
+from fairrl.examples.worlds import (
+    evening,
+    from_edges,
+    lathe,
+    random_grid,
+    random_mdp,
+    random_target,
+)
 
 __all__ = [
+    "asymmetric_start",
+    "bandit",
+    "compromise_bandit",
     "evening",
     "figure_1",
     "figure_2",
     "from_edges",
     "hard_instance",
     "hard_instance_price",
+    "lathe",
     "random_grid",
     "random_mdp",
     "random_target",
     "rare_shirker",
+    "two_rooms",
 ]

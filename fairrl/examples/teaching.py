@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from fairrl.examples.worlds import from_edges
+from fairrl.examples.worlds import from_edges, numbered_agents
 from fairrl.inputs import read_count, read_number
 from fairrl.mdp import MDP
 from fairrl.teaching.cheapest import Objective
@@ -14,10 +14,6 @@ from fairrl.teaching.price import Price, price
 Instance = tuple[MDP, dict[Hashable, Hashable]]
 
 
-def _agents(n: int) -> list[str]:
-    return [f"agent {i + 1}" for i in range(n)]
-
-
 def figure_1() -> Instance:
     """The smallest model that fits the caption of Figure 1 in Gan et al.: our reconstruction.
 
@@ -25,7 +21,9 @@ def figure_1() -> Instance:
     {'start': 'left'}
     """
     edges = [("start", "left", "s_l", 0, 1), ("start", "right", "s_r", 1, 0)]
-    return from_edges(edges, discount=0.9, start="start", agents=_agents(2)), {"start": "left"}
+    return from_edges(edges, discount=0.9, start="start", agents=numbered_agents(2)), {
+        "start": "left"
+    }
 
 
 def figure_2(discount: tuple[float, float] = (0.9, 0.5)) -> Instance:
@@ -40,7 +38,7 @@ def figure_2(discount: tuple[float, float] = (0.9, 0.5)) -> Instance:
         ("s_y", "a", "s_z", 0, 0),
         ("s_y", "b", "s_x", 1, 1),
     ]
-    mdp = from_edges(edges, discount=discount, start=[0.5, 0.5, 0], agents=_agents(2))
+    mdp = from_edges(edges, discount=discount, start=[0.5, 0.5, 0], agents=numbered_agents(2))
     return mdp, {"s_x": "a", "s_y": "a"}
 
 
@@ -71,7 +69,7 @@ def hard_instance(
             (right, "e", middle if family == "A" else left, *loss),
         ]
         start[left] = start[right] = 1 / (2 * L)
-    mdp = from_edges(edges, discount=discount, start=start, agents=_agents(n))
+    mdp = from_edges(edges, discount=discount, start=start, agents=numbered_agents(n))
     return mdp, {state: action for state, action, *_ in edges if action in ("a", "c", "d")}
 
 
@@ -114,5 +112,5 @@ def rare_shirker(p: float, *, margin: float = 0.01) -> Instance:
         ("back room", "stop", "done", 0, 0),
         ("back room", "shirk", "done", 1 - margin, -margin),
     ]
-    mdp = from_edges(edges, discount=0.9, start=[1 - p, p, 0], agents=_agents(2))
+    mdp = from_edges(edges, discount=0.9, start=[1 - p, p, 0], agents=numbered_agents(2))
     return mdp, {"front desk": "stop", "back room": "stop"}

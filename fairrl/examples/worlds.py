@@ -9,6 +9,11 @@ from scipy import sparse
 from fairrl.mdp import MDP
 
 
+def numbered_agents(n: int) -> list[str]:
+    """Names that count from 1, as the sources do."""
+    return [f"agent {i + 1}" for i in range(n)]
+
+
 def from_edges(edges: Sequence[tuple], **options: Any) -> MDP:
     """A deterministic model from rows (state, action, next state, each agent's reward).
 
@@ -47,6 +52,28 @@ def evening() -> MDP:
         ("home", "picnic", "home", 2, 2),
     ]
     return from_edges(edges, discount=0.9, start="home", agents=["Ann", "Bob"])
+
+
+def lathe() -> MDP:
+    """A machine that can be run gently or hard, and repaired or pushed until it breaks.
+
+    >>> lathe().states
+    ('sharp', 'worn', 'broken')
+    """
+    transitions, rewards = np.zeros((3, 4, 3)), np.zeros((2, 3, 4))
+    pairs = [0, 0, 1, 1], [0, 1, 2, 3]
+    transitions[pairs] = np.array([[1, 0, 0], [0, 1, 0], [1, 0, 0], [0, 0.5, 0.5]])
+    rewards[0][pairs], rewards[1][pairs] = [1, 3, 0, 3], [2, 1, 1, 0]
+    return MDP.from_arrays(
+        transitions,
+        rewards,
+        discount=0.9,
+        start="sharp",
+        available=transitions.any(axis=2),
+        states=["sharp", "worn", "broken"],
+        actions=["gentle", "hard", "repair", "push"],
+        agents=["owner", "operator"],
+    )
 
 
 def random_mdp(

@@ -169,6 +169,10 @@ class Scheme(Result):
         """The adjustments: a row for each available pair, and a column for each agent."""
         return self.audit.mdp.pair_frame(self.audit.mdp.to_pairs(self.adjustments))
 
+    def _shown(self) -> pd.DataFrame:
+        table = self.to_frame()  # what a solver leaves in place of 0 would clutter the table
+        return table.where(table.abs() > 1e-6 * np.abs(self.adjustments).max(), 0)
+
 
 def verified(
     lesson: Lesson,

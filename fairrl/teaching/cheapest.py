@@ -113,7 +113,7 @@ def cheapest(
                 "discounts are equal."
             )
         unit = bonus
-    # The solver is most accurate when the answer is about one unit, and only a solve tells its size.
+    # The solver is most accurate when the answer is about one unit. Only a solve tells its size.
     for factor in (1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6):
         try:
             rough = conic.solve(
@@ -135,6 +135,8 @@ def mend(reduced: Reduced, rough: np.ndarray, nonnegative: bool) -> np.ndarray:
     lesson, mdp = reduced.lesson, reduced.lesson.mdp
     delta = np.where(np.abs(rough) > 1e-12 * np.abs(rough).max(), rough, 0)
     delta = np.maximum(delta, 0) if nonnegative else delta
+    if not reduced.envy:  # the fines then follow from what is paid on the target
+        delta *= lesson.policy
     for j, gamma, need, _ in reduced.own:
         short = need + lesson.gains(delta[j], gamma)
         if not nonnegative:

@@ -1,0 +1,181 @@
+"""Figures with controls: ipywidgets under a kernel, and precomputed frames on the static site."""
+
+import base64
+import gzip
+import io
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from html import escape
+from importlib.resources import files
+from math import prod
+from numbers import Real
+from typing import Any
+
+import ipywidgets
+import matplotlib.pyplot as plt
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
+
+STATIC = "FAIRRL_STATIC"  # the site build sets this environment variable
+MOST_FRAMES = 500
+FIRST = object()
+
+
+class Slider:
+    """A labelled control that moves through `values` and opens at `start`.
+
+    `values` may be a mapping from the text that the reader sees to the value that is drawn.
+
+    >>> Slider("Discount", [0.5, 0.9, 0.99], start=0.9).opening
+    1
+    """
+
+    def __init__(self, label: str, values: Iterable[Any] | Mapping, start: Any = FIRST) -> None:
+        self.label = label
+        self.values = list(values.values() if isinstance(values, Mapping) else values)
+        shown = values if isinstance(values, Mapping) else self.values
+        self.texts = [_as_shown(value) for value in shown]
+        if not self.values:
+            raise ValueError(f"The control {label!r} has no values.")
+        # Texts match too, since 0.3 is not quite among np.arange(0, 1, 0.1).
+        matches = (
+            k
+            for k, (value, text) in enumerate(zip(self.values, self.texts))
+            if start is FIRST or value is start or _as_shown(start) in (text, _as_shown(value))
+        )
+        self.opening = next(matches, -1)
+        if self.opening < 0:
+            raise ValueError(f"The control {label!r} cannot open at {start!r}.")
+
+
+class Dropdown(Slider):
+    """Like `Slider`, for choices that have no order.
+
+    >>> Dropdown("Fairness", {"none": None, "envy-free": "ef"}, start="ef").texts
+    ['none', 'envy-free']
+    """
+
+
+def _as_shown(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def explore(draw: Callable[..., Figure], alt: str, **grids: Slider | Iterable[Any]) -> None:
+    """Show the figure that `draw` returns, with a control for each of its keyword arguments.
+
+    Args:
+        draw: Makes a new figure from one value of each control.
+        alt: Describes the picture, for readers who cannot see it.
+        grids: A `Slider` or a `Dropdown` for each argument. A plain list of numbers becomes a
+            slider, and any other list a drop-down. The static site holds at most 500 frames.
+
+    >>> def draw(power):
+    ...     figure, ax = plt.subplots()
+    ...     ax.plot(np.linspace(0, 1) ** power)
+    ...     return figure
+    >>> explore(draw, "A power curve.", power=Slider("Power", [1, 2, 3]))  # doctest: +ELLIPSIS
+    VBox(...)
+    """
+    controls = {name: _as_control(name, grid) for name, grid in grids.items()}
+    layout: list = []
+
+    @cache
+    def frame(position: tuple[int, ...]) -> str:
+        chosen = {name: c.values[k] for (name, c), k in zip(controls.items(), position)}
+        return _as_svg(draw(**chosen), layout)
+
+    show = _static if os.environ.get(STATIC) else _live
+    display(show(frame, list(controls.values()), alt))
+
+
+def _as_control(name: str, grid: Any) -> Slider:
+    if isinstance(grid, Slider):
+        return grid
+    grid = grid if isinstance(grid, Mapping) else list(grid)
+    return (Slider if all(isinstance(x, Real) for x in grid) else Dropdown)(name, grid)
+
+
+def _as_svg(figure: Figure, layout: list) -> str:
+    """Render and close a figure. Later frames reuse the first one's layout, and so hold still."""
+    if not isinstance(figure, Figure):
+        raise ValueError(f"`draw` must return a Matplotlib figure, not {figure!r}.")
+    plt.close(figure)
+    text = io.StringIO()
+    # A fixed salt gives equal shapes equal lines of SVG.
+    with plt.rc_context({"svg.hashsalt": "fairrl", "figure.constrained_layout.use": False}):
+        if len(layout) == len(figure.axes):
+            figure.set_layout_engine(None)  # which also halves the time
+            for ax, box in zip(figure.axes, layout):
+                ax.set_position(box)
+        figure.savefig(text, format="svg", metadata={"Date": None})
+    layout[:] = layout or [ax.get_position(original=True) for ax in figure.axes]
+    return text.getvalue()
+
+
+def _live(frame: Callable, controls: list[Slider], alt: str) -> ipywidgets.VBox:
+    widgets = [
+        (ipywidgets.Dropdown if isinstance(c, Dropdown) else ipywidgets.SelectionSlider)(
+            options=[(text, k) for k, text in enumerate(c.texts)],
+            value=c.opening,
+            description=c.label,
+            style={"description_width": "initial"},
+            layout={"width": "min(100%, 32em)"},
+        )
+        for c in controls
+    ]
+    image = ipywidgets.Image(format="svg+xml", tooltip=alt, layout={"max_width": "44em"})
+    trouble = ipywidgets.Label()
+
+    def redraw() -> None:
+        image.value = frame(tuple(widget.value for widget in widgets)).encode()
+
+    def on_change(_: Any) -> None:
+        try:
+            redraw()
+            trouble.value = ""
+        except Exception as error:  # Jupyter would hide it, and leave a stale picture
+            trouble.value = f"This setting could not be drawn: {error!r}"
+
+    redraw()  # outside any callback, so that an error fails the cell
+    for widget in widgets:
+        widget.observe(on_change, "value")
+    return ipywidgets.VBox([*widgets, trouble, image])
+
+
+def _static(frame: Callable, controls: list[Slider], alt: str) -> HTML:
+    if (count := prod(len(c.values) for c in controls)) > MOST_FRAMES:
+        raise ValueError(f"These controls make {count} frames. A page holds {MOST_FRAMES}.")
+    opening = frame(tuple(c.opening for c in controls))
+    # Frames share most of their lines, so each distinct line is stored once.
+    lines: dict[str, int] = {}
+    frames = [
+        [lines.setdefault(line, len(lines)) for line in frame(position).split("\n")]
+        for position in itertools.product(*(range(len(c.values)) for c in controls))
+    ]
+    packed = json.dumps({"lines": list(lines), "frames": frames}, separators=(",", ":"))
+    data = base64.b64encode(gzip.compress(packed.encode(), mtime=0)).decode()
+    source = "data:image/svg+xml;base64," + base64.b64encode(opening.encode()).decode()
+    script = (files("fairrl.display") / "explorer.js").read_text(encoding="utf-8")
+    return HTML(
+        f'<div class="fairrl-explore tex2jax_ignore mathjax_ignore" data-frames="{data}">'
+        f'{"".join(map(_control_html, controls))}<img alt="{escape(alt)}" src="{source}">'
+        f"<script>{script}</script></div>"
+    )
+
+
+def _control_html(control: Slider) -> str:
+    label, texts, opening = escape(control.label), control.texts, control.opening
+    if isinstance(control, Dropdown):
+        options = "".join(
+            f'<option value="{k}"{" selected" * (k == opening)}>{escape(text)}</option>'
+            for k, text in enumerate(texts)
+        )
+        return f"<label><span>{label}</span><select>{options}</select></label>"
+    return (
+        f'<label><span>{label}</span><input type="range" min="0" max="{len(texts) - 1}" '
+        f'value="{opening}" data-texts="{escape(json.dumps(texts))}">'
+        f'<span aria-hidden="true">{escape(texts[opening])}</span></label>'
+    )
