@@ -1,15 +1,17 @@
 """Fairness in reinforcement learning, with answers that are verified before they are returned."""
 
-from fairrl import examples, planning, teaching, welfare
+from fairrl import examples, learning, planning, teaching, welfare
 from fairrl.dynamic import BestResponse, best_response, evaluate, occupancy, state_values
 from fairrl.errors import Infeasible, SolverFailed
 from fairrl.mdp import MDP
 from fairrl.planning import Front, Plan, efficiency_loss, pareto_front, plan, regret
+from fairrl.readers import Estimate, estimate, from_gymnasium
 from fairrl.teaching import Audit, Price, Scheme, audit, price_of_fairness, teach
 
 __all__ = [
     "Audit",
     "BestResponse",
+    "Estimate",
     "Front",
     "Infeasible",
     "MDP",
@@ -20,8 +22,11 @@ __all__ = [
     "audit",
     "best_response",
     "efficiency_loss",
+    "estimate",
     "evaluate",
     "examples",
+    "from_gymnasium",
+    "learning",
     "occupancy",
     "pareto_front",
     "plan",

@@ -34,6 +34,8 @@ class Names(tuple):
         """Find a name. Where no name is a number, a position stands for itself."""
         if name in self:
             return self._positions[name]
+        if isinstance(name, int | np.integer) and str(name) in self:  # numbers read as text
+            return self._positions[str(name)]
         if isinstance(name, int | np.integer) and not self._numbered and 0 <= name < len(self):
             return int(name)
         raise ValueError(f"There is no {kind} {plain(name)!r}. {self.suggest(name)}")

@@ -24,9 +24,9 @@ DENSE_STATES = 150
 class MDP(Result):
     """A finite Markov decision process, with a reward and a discount for each agent.
 
-    Build one with `from_arrays`. There are S states, A actions and n agents. A terminal state has
-    no available action and is worth 0. The algorithms work on the m available state-action
-    *pairs*, ordered by state and then action, and on the N states that are not terminal.
+    Build one with `from_arrays` or `from_table`. There are S states, A actions and n agents. A
+    terminal state has no available action and is worth 0. The algorithms work on the m available
+    state-action *pairs*, ordered by state and then action, and on the N non-terminal states.
 
     Attributes:
         states: The S state names.
@@ -84,6 +84,44 @@ class MDP(Result):
         gammas = validation.discounts(discount, agent_names)
         z = validation.start(start, names[0])
         return cls(*names, agent_names, mask, moves, R, gammas, z)
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame, *, rewards: Any, discount: Any, start: Any, terminal: Any = ()
+    ) -> MDP:
+        """Build a model from a DataFrame with one row for each possible move.
+
+        Args:
+            table: Has the columns `state`, `action`, `next_state`, the rewards, and `probability`
+                if any move is uncertain. Other columns and empty rows are ignored, as are letter
+                case, spaces and underscores in the headers. A reward may depend on the next state.
+            rewards: The names of the reward columns, which become the agents' names.
+            discount: As in `from_arrays`.
+            start: As in `from_arrays`. States are in the order of their first rows, followed by
+                the terminal states.
+            terminal: The states in which the process ends. They have no rows.
+
+        >>> table = pd.DataFrame(
+        ...     [("in", "leave", "out", 5)], columns=["State", "Action", "Next state", "Ann"]
+        ... )
+        >>> MDP.from_table(table, rewards=["Ann"], discount=1, start="in", terminal=["out"]).states
+        ('in', 'out')
+        """
+        from fairrl.readers.tables import from_table  # which builds on this module
+
+        return from_table(table, rewards, discount, start, terminal)
+
+    def to_table(self) -> pd.DataFrame:
+        """The model's moves and expected rewards, in the form that `from_table` reads.
+
+        >>> mdp = fr.examples.lathe()
+        >>> rest = {"discount": mdp.discount, "start": mdp.start, "terminal": mdp.terminal_states}
+        >>> MDP.from_table(mdp.to_table(), rewards=mdp.agents, **rest).states
+        ('sharp', 'worn', 'broken')
+        """
+        from fairrl.readers.tables import to_table
+
+        return to_table(self)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,6 +189,11 @@ class MDP(Result):
     def terminal(self) -> np.ndarray:
         """(S,) booleans: the states with no available action."""
         return read_only(~self.available.any(axis=1))
+
+    @property
+    def terminal_states(self) -> tuple[Hashable, ...]:
+        """The names of the terminal states."""
+        return tuple(self.states[s] for s in np.flatnonzero(self.terminal))
 
     @cached_property
     def pair_state(self) -> np.ndarray:

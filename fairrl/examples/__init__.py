@@ -1,6 +1,8 @@
 """The sources' instances, the book's own, and seeded random models."""
 
+from fairrl.examples.learning import hillside, river_swim, trap
 from fairrl.examples.planning import asymmetric_start, bandit, compromise_bandit, two_rooms
+from fairrl.examples.sepsis import Sepsis, icu_sepsis
 from fairrl.examples.teaching import (
     figure_1,
     figure_2,
@@ -18,6 +20,7 @@ from fairrl.examples.worlds import (
 )
 
 __all__ = [
+    "Sepsis",
     "asymmetric_start",
     "bandit",
     "compromise_bandit",
@@ -27,10 +30,14 @@ __all__ = [
     "from_edges",
     "hard_instance",
     "hard_instance_price",
+    "hillside",
+    "icu_sepsis",
     "lathe",
     "random_grid",
     "random_mdp",
     "random_target",
     "rare_shirker",
+    "river_swim",
+    "trap",
     "two_rooms",
 ]

@@ -176,8 +176,8 @@ class _Reordered(Welfare):
         return np.asarray(self.welfare.gradient(values[self.ranks]))[self.ranks.argsort()]
 
 
-def _read_welfare(welfare: Welfare, order: list[int]) -> tuple[Welfare, float]:
-    """The welfare of the beneficiaries in the model's order, and the shift that it was under."""
+def check_concave(welfare: Welfare) -> None:
+    """Refuse a welfare that cannot be planned for."""
     if not isinstance(welfare, Welfare):
         raise ValueError(f"Give a welfare such as fr.welfare.Nash(), not {welfare!r}.")
     if not welfare.concave:
@@ -187,6 +187,11 @@ def _read_welfare(welfare: Welfare, order: list[int]) -> tuple[Welfare, float]:
             "power of at most 1, or Gini weights that never increase. A welfare of your own must "
             "set `concave = True`."
         )
+
+
+def _read_welfare(welfare: Welfare, order: list[int]) -> tuple[Welfare, float]:
+    """The welfare of the beneficiaries in the model's order, and the shift that it was under."""
+    check_concave(welfare)
     inner, shift = (
         (welfare.welfare, welfare.shift) if isinstance(welfare, Shifted) else (welfare, 0)
     )

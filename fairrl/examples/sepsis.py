@@ -1,0 +1,78 @@
+"""The ICU-Sepsis benchmark of Choudhary, Gupta and Thomas (2024), read from its own package.
+
+It was built from the MIMIC-III records for testing algorithms. It is no guide to medical practice.
+"""
+
+from dataclasses import dataclass
+from importlib import metadata
+
+import numpy as np
+from scipy import sparse
+
+from fairrl.mdp import MDP
+from fairrl.results import read_only
+
+PATIENT_STATES = 713  # the rest record how a stay ended
+
+
+@dataclass(frozen=True, eq=False)
+class Sepsis:
+    """The benchmark, with S states and A actions.
+
+    Attributes:
+        mdp: Every action is available. The one agent's value is the chance of survival.
+        admissible: (S, A) booleans: the pairs that the records show often enough to estimate.
+        clinicians: (S, A) the clinicians' policy, as estimated by the benchmark's authors.
+        sofa: (S,) each state's SOFA score, a measure of organ failure.
+    """
+
+    mdp: MDP
+    admissible: np.ndarray
+    clinicians: np.ndarray
+    sofa: np.ndarray
+
+    def by_severity(self, cuts: tuple[float, float] = (5, 9)) -> MDP:
+        """This book's framing: a copy of the model for each of three groups, by first SOFA score.
+
+        Only admissible actions are available. The agents "mild", "moderate" and "severe" have their
+        group's chance of survival as their value. The agent "budget" loses 1 for each treated step.
+        """
+        mdp = self.mdp
+        group = np.digitize(self.sofa, cuts) == np.arange(3)[:, None]  # (3, S)
+        shares = group @ mdp.start
+        if shares.min() == 0:
+            raise ValueError(f"The cuts {cuts} leave a group with no patients.")
+        survival = [np.kron(row[:, None], mdp.rewards[0]) for row in np.eye(3) / shares]
+        treated = np.tile(np.arange(mdp.n_actions) > 0, (3 * mdp.n_states, 1))
+        moves = sparse.diags_array(1.0 * self.admissible.ravel()) @ mdp.transitions
+        return MDP.from_arrays(
+            sparse.block_diag([moves] * 3),
+            [*survival, -1.0 * treated],
+            discount=1,
+            start=(group * mdp.start).ravel(),
+            available=np.tile(self.admissible, (3, 1)),
+            agents=["mild", "moderate", "severe", "budget"],
+        )
+
+
+def icu_sepsis() -> Sepsis:
+    """Load the benchmark. It needs `pip install icu-sepsis`.
+
+    >>> icu_sepsis().mdp.n_actions
+    25
+    """
+    # Importing the package would load the old `gym`, so only its files are looked up.
+    assets = metadata.distribution("icu-sepsis").locate_file("icu_sepsis/envs/assets")
+    with np.load(str(assets / "dynamics.npz")) as file:
+        data = dict(file)
+    moves = data["tx_mat"]
+    live = np.tile(np.arange(len(moves))[:, None] < PATIENT_STATES, moves.shape[1])
+    admissible = np.zeros_like(live)
+    lines = (assets / "admissible_actions.txt").read_text().splitlines()[1:]
+    for s, line in enumerate(lines[:PATIENT_STATES]):
+        admissible[s, list(map(int, line.split()))] = True
+    rewards = np.vecdot(moves, data["r_mat"])
+    mdp = MDP.from_arrays(moves, rewards, discount=1, start=data["d_0"], available=live)
+    return Sepsis(
+        mdp, *map(read_only, (admissible, data["expert_policy"], data["sofa_scores"].ravel()))
+    )
