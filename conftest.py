@@ -1,11 +1,14 @@
 """Settings shared by the tests and the docstring examples."""
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
 import fairrl
+
+matplotlib.use("agg")
 
 # Every run tries the same cases, so a failure can be repeated.
 settings.register_profile(

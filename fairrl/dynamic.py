@@ -216,6 +216,9 @@ class BestResponse(Result):
         policy: (S, A) a deterministic policy that is optimal from every state.
         state_values: (S,) its value from each state.
         value: Its value from the start.
+
+    >>> fr.best_response(fr.examples.lathe(), "owner").to_frame().action["worn"]
+    'repair'
     """
 
     mdp: MDP

@@ -2,8 +2,17 @@
 
 
 class Infeasible(Exception):
-    """No solution exists. The message says why, and what would help."""
+    """No solution exists. The message says why, and what would help.
+
+    >>> fr.teach(*fr.examples.figure_2(), margin=0, nonnegative=True)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    fairrl.errors.Infeasible: No EF scheme teaches this target with bonuses alone...
+    """
 
 
 class SolverFailed(RuntimeError):
-    """A solution may exist, but none could be verified."""
+    """A solution may exist, but none could be verified.
+
+    >>> issubclass(SolverFailed, Infeasible)
+    False
+    """

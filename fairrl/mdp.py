@@ -37,6 +37,9 @@ class MDP(Result):
         R: (n, m) rewards of the pairs.
         discount: (n,) discount factors.
         start: (S,) distribution of the first state.
+
+    >>> fr.examples.lathe().n_pairs
+    4
     """
 
     states: Names

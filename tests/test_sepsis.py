@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.optimize import linprog
 
 import fairrl as fr
 from fairrl.welfare import Egalitarian, Utilitarian
@@ -28,14 +27,25 @@ def test_a_budget_of_five(sepsis):
     ward = sepsis.by_severity()
     shares = ward.start.reshape(3, -1).sum(axis=1)
     assert shares == pytest.approx([0.193, 0.634, 0.173], abs=5e-4)
-    least = linprog(-ward.R[3], A_eq=ward.bellman_matrix(1).T, b_eq=ward.z).fun
-    assert (least, -fr.best_response(ward, "budget").value) == pytest.approx((4.23408, 4.23408))
-    for welfare, expected in [
-        (Utilitarian(shares), [0.8769, 0.8413, 0.8018, 0.8414]),
-        (Egalitarian(), [0.8311] * 4),
-    ]:
-        values = fr.plan(ward, welfare, beneficiaries=GROUPS, floors={"budget": -5}).values
-        assert [*values[:3], shares @ values[:3]] == pytest.approx(expected, abs=2e-4)
-        assert np.isclose(values[3], -5)
-    with pytest.raises(fr.Infeasible, match="at most -4.23"):
+
+    def plan(welfare, **floors):
+        return fr.plan(ward, welfare, beneficiaries=GROUPS, floors={"budget": -5} | floors)
+
+    assert plan(Egalitarian()).values == pytest.approx([0.8311, 0.8311, 0.8311, -5], abs=1e-4)
+    # The occupancy program gives 0.8413542 in HiGHS, too slowly to repeat here. Its optimum is not
+    # unique, since the last treatments do equal good in any group. This split is one of them.
+    assert plan(Utilitarian(shares)).welfare == pytest.approx(0.8413542)
+    split = plan(Utilitarian(shares), mild=0.8768, moderate=0.8412, severe=0.8017)
+    assert split.values == pytest.approx([0.8769, 0.8413, 0.8018, -5], abs=2e-4)
+    assert split.welfare == pytest.approx(0.8413542, abs=1e-5)
+
+
+def test_the_least_budget(sepsis):
+    ward, cost = sepsis.by_severity(), np.where(sepsis.admissible, np.arange(25) > 0, np.inf)
+    moves, steps = sepsis.mdp.transitions, np.zeros(716)
+    for _ in range(500):  # plain value iteration
+        steps[:713] = (cost + (moves @ steps).reshape(716, 25))[:713].min(axis=1)
+    least = -fr.best_response(ward, "budget").value
+    assert (least, sepsis.mdp.start @ steps) == pytest.approx((4.23408, 4.23408))
+    with pytest.raises(fr.Infeasible, match="at most -4.23408"):
         fr.plan(ward, Egalitarian(), beneficiaries=GROUPS, floors={"budget": -4})

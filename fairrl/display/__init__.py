@@ -1,4 +1,4 @@
-"""Plots and the explorer. They need the `notebook` extra: Matplotlib and ipywidgets."""
+"""Plots and the explorer. `import fairrl` does not load them."""
 
 from fairrl.display.diagram import draw_mdp
 from fairrl.display.explorer import Dropdown, Slider, explore

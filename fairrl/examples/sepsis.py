@@ -24,6 +24,9 @@ class Sepsis:
         admissible: (S, A) booleans: the pairs that the records show often enough to estimate.
         clinicians: (S, A) the clinicians' policy, as estimated by the benchmark's authors.
         sofa: (S,) each state's SOFA score, a measure of organ failure.
+
+    >>> icu_sepsis().by_severity().agents
+    ('mild', 'moderate', 'severe', 'budget')
     """
 
     mdp: MDP

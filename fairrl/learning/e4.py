@@ -28,6 +28,9 @@ class Constants(Result):
         lean_samples: The samples of each pair that rule out mistakes.
         samples: The samples of each pair that also bound the exploration.
         budget: That bound.
+
+    >>> E4(2, 2, 2, discount=0.5, reward_max=1, epsilon=0.4, delta=0.1).constants.lean_samples
+    5170
     """
 
     escape_steps: int

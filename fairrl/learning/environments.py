@@ -41,6 +41,9 @@ class Outcome(Result):
         start: The state in which the last episode began.
         steps: How many steps it took.
         guaranteed: Whether the policy carries the guarantee. It does not if the run was cut short.
+
+    >>> Outcome(np.eye(2), start=0, steps=10, guaranteed=False).title()
+    'Policy from state 0 after 10 steps, with no guarantee'
     """
 
     policy: np.ndarray

@@ -33,6 +33,11 @@ class Trace(Result):
         ended: "finished" if the adversary had no more questions, "step limit" or "interrupted".
         guaranteed: Whether the learner's constants carry the guarantee.
         history: The step count and the learner's `sets`, at the start and at each change.
+
+    >>> mdp = fr.examples.trap()
+    >>> learner = fr.learning.E4(**outline(mdp), reward_max=1, epsilon=1, delta=0.1, samples=30)
+    >>> play(learner, mdp).history[-1][1]
+    ('inner', 'inner')
     """
 
     mdp: MDP

@@ -20,7 +20,11 @@ MOST_PAIRS = 1_000_000
 
 @dataclass(frozen=True)
 class Explore:
-    """The answer "I don't know yet": take this action, and report back with `observe`."""
+    """The answer "I don't know yet": take this action, and report back with `observe`.
+
+    >>> Explore(1).action
+    1
+    """
 
     action: int
 
@@ -30,6 +34,9 @@ class Exploit:
     """The answer "I know": an (S, A) policy for the state and the welfare that were asked about.
 
     `guaranteed` is False if the learner's constants were overridden.
+
+    >>> Exploit(np.eye(2)).guaranteed
+    True
     """
 
     policy: np.ndarray
@@ -68,6 +75,12 @@ class Learner(ABC):
         sets: For each state, the name of the set that it is in.
         confident: (S,) booleans: the states in which the learner is ready to exploit.
         guaranteed: Whether the constants are those that carry the guarantee.
+
+    >>> settings = {"discount": 0, "reward_max": 1, "epsilon": 0.1, "delta": 0.1}
+    >>> learner = fr.learning.E4(1, 1, 1, **settings, samples=1)
+    >>> learner.observe(0, learner.act(0, fr.welfare.Utilitarian()).action, [0.5], 0)
+    >>> learner.act(0, fr.welfare.Utilitarian()).policy
+    array([[1.]])
     """
 
     def __init__(

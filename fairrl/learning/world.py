@@ -64,6 +64,10 @@ def random_adversary(learner: Learner, welfares: Sequence[Welfare], rng: Random)
 
     An adversary is any function like this one. It yields a state and a welfare at the start of the
     game and after each exploit, and the game ends when it does.
+
+    >>> learner = fr.learning.E4(1, 2, 2, discount=0.5, reward_max=1, epsilon=1, delta=0.1)
+    >>> next(random_adversary(learner, [Egalitarian()], Random(0)))
+    (0, Egalitarian())
     """
     while True:
         done = learner.confident.all()
@@ -77,6 +81,10 @@ def hostile_adversary(learner: Learner, welfares: Sequence[Welfare], rng: Random
 
     Whenever the learner's sets have changed, it asks about every welfare in every confident state.
     Then it sends the learner to a state in which it must explore.
+
+    >>> learner = fr.learning.E4(1, 2, 2, discount=0.5, reward_max=1, epsilon=1, delta=0.1)
+    >>> next(hostile_adversary(learner, [Egalitarian()], Random(0)))
+    (0, Egalitarian())
     """
     while True:
         sets, confident = learner.sets, learner.confident

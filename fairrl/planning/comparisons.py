@@ -57,6 +57,9 @@ class Front(Result):
         agents: The two agents.
         values: (k, 2) their values at each corner.
         policies: (k, S, A) a deterministic policy for each corner.
+
+    >>> fr.pareto_front(fr.examples.evening()).policies[1]
+    array([[0., 0., 1.]])
     """
 
     agents: tuple

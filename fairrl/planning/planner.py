@@ -33,6 +33,9 @@ class Plan(Result):
         upper_bound: No policy that meets the floors has a greater welfare.
         weights: (n,) the certificate: the policy is optimal for the single reward that adds up the
             agents' rewards with these weights. They include the floors' multipliers.
+
+    >>> fr.plan(fr.examples.lathe(), fr.welfare.Egalitarian()).weights.round(2)
+    array([0.63, 0.37])
     """
 
     mdp: MDP

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from functools import partial
 from math import isclose
 from random import Random
 from typing import Any
@@ -49,8 +50,7 @@ def from_gymnasium(
             for s in range(len(inner.P))
         }
         start: dict = dict(enumerate(inner.initial_state_distrib))
-        # A wrapper may recode the observations, but the table is in the environment's own numbers.
-        name: Callable = lambda seen: int(getattr(inner, "s", seen))  # noqa: E731
+        name: Callable = partial(_own_number, inner)
         cause = "A wrapper or an option may change what the table describes."
         if actions != discrete(inner, "action"):
             raise ValueError("A wrapper changes the actions, so the table does not describe it.")
@@ -75,6 +75,11 @@ def discrete(env: Any, kind: str) -> range:
         found = f"The {kind}s are {space}" if space is not None else f"{env!r} is no environment"
         raise ValueError(f"{found}. This needs a Gymnasium environment with Discrete {kind}s.")
     return range(int(space.start), int(space.start + space.n))
+
+
+def _own_number(inner: Any, observation: Any) -> int:
+    """A wrapper may recode the observations, but the table is in the inner numbers."""
+    return int(inner.s if hasattr(inner, "s") else observation)
 
 
 def _vector(reward: Any) -> list[float]:

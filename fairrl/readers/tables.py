@@ -205,6 +205,10 @@ class Estimate(Result):
     Attributes:
         mdp: The observed frequencies and mean rewards. A pair that was never seen is unavailable.
         counts: (S, A) how often each pair was seen.
+
+    >>> log = pd.DataFrame({"state": 0, "action": "wait", "next_state": 0, "Ann": [1, 2]})
+    >>> fr.estimate(log, rewards="Ann", discount=0.5, start=0).mdp.rewards
+    array([[[1.5]]])
     """
 
     mdp: MDP

@@ -27,6 +27,10 @@ class Audit(Result):
 
     In both envy matrices, entry [i, j] is what agent i would gain from having agent j's adjustment.
     A positive entry is envy. Each figure is computed when it is first asked for.
+
+    >>> report = fr.audit(*fr.examples.figure_1(), np.zeros((2, 3, 2)))
+    >>> report.deviation("agent 1", "agent 2")
+    {'start': 'right'}
     """
 
     _lesson: Lesson
@@ -156,6 +160,9 @@ class Scheme(Result):
         adjustments: (n, S, A) what is added to each agent's rewards.
         cost: The sum of the adjustments' norms, or the total payment if that was asked for.
         audit: The margins and the envy.
+
+    >>> fr.teach(*fr.examples.figure_1(), margin=0, fairness="sef").adjustments[0, 0].round(3)
+    array([ 0.5, -0.5])
     """
 
     adjustments: np.ndarray

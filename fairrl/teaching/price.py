@@ -25,6 +25,10 @@ class Price(Result):
         fair: The least cost of a fair scheme; infinite if there is none.
         baseline: The least cost of any scheme.
         ratio: `fair / baseline`, with 0/0 as 1.
+
+    >>> mdp, target = fr.examples.figure_2()
+    >>> price_of_fairness(mdp, target, margin=0, fairness="ef", nonnegative=True).fair
+    inf
     """
 
     fair: float
