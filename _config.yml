@@ -36,8 +36,9 @@ sphinx:
     autodoc_inherit_docstrings: false
     bibtex_default_style: plain
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_static_path: [book/_static]
     myst_heading_anchors: 2
-    napoleon_use_ivar: true
+    napoleon_custom_sections: [[Attributes, params_style]]
     nb_execution_raise_on_error: true
     nb_execution_show_tb: true

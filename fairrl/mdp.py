@@ -190,7 +190,7 @@ class MDP(Result):
 
     @cached_property
     def terminal(self) -> np.ndarray:
-        """(S,) booleans: the states with no available action."""
+        """(S,) booleans, true for the states with no available action."""
         return read_only(~self.available.any(axis=1))
 
     @property
@@ -230,12 +230,12 @@ class MDP(Result):
 
     @cached_property
     def quick_P(self) -> np.ndarray | sparse.csr_array:
-        """P in the form that is quickest to compute with: dense if the model is small."""
+        """P in the form that is quickest to compute with, which is dense if the model is small."""
         return read_only(self.P.toarray()) if len(self.z) <= DENSE_STATES else self.P
 
     @cached_property
     def E(self) -> sparse.csr_array:
-        """Sparse (m, N) of zeros and ones: each pair's own state."""
+        """Sparse (m, N) of zeros and ones that mark each pair's own state."""
         m, index = self.n_pairs, self.moves.indices.dtype
         parts = np.ones(m), self.owner.astype(index), np.arange(m + 1, dtype=index)
         return read_only(sparse.csr_array(parts))

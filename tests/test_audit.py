@@ -34,7 +34,7 @@ def test_matches_brute_force_over_policies(mdp, seed):
 def test_equal_adjustments_that_do_not_teach_are_not_envy_free():
     report = fr.audit(*fr.examples.figure_1(), np.zeros((2, 3, 2)))
     assert [report.satisfies(notion) for notion in ("wef", "ef", "sef")] == [True, False, True]
-    assert report.deviation("agent 1", "agent 2") == {"start": "right"}
+    assert report.deviation("agent 1", "agent 2") == {"fork": "right"}
     assert "does not teach" in repr(report)
 
 
@@ -48,5 +48,5 @@ def test_bad_adjustments_are_named():
     mdp, target = fr.examples.figure_1()
     with pytest.raises(ValueError, match="each of the 2 agents"):
         fr.audit(mdp, target, np.zeros((3, 2)))
-    with pytest.raises(ValueError, match="agent 'agent 1' for action 'left' in state 'start'"):
+    with pytest.raises(ValueError, match="agent 'agent 1' for action 'left' in state 'fork'"):
         fr.audit(mdp, target, np.full((2, 3, 2), np.inf))

@@ -1,3 +1,4 @@
+import base64
 import io
 from html import escape
 
@@ -47,12 +48,17 @@ def test_a_large_model_is_not_drawn():
 
 def test_live_controls_redraw_and_report_errors(shown):
     explore(numbered, "A test.", x=Slider("Size", [0, 1, 2], start=2))
-    slider, trouble, image = shown[0].children
-    assert slider.description == "Size" and b"frame-0.5" in bytes(image.value)
+    slider, picture = shown[0].children
+
+    def svg():
+        return base64.b64decode(picture.value.split("base64,")[1].removesuffix('">'))
+
+    assert slider.description == "Size" and 'alt="A test."' in picture.value
+    assert b"frame-0.5" in svg()
     slider.index = 1
-    assert b"frame-1.0" in bytes(image.value) and not trouble.value
+    assert b"frame-1.0" in svg()
     slider.index = 0
-    assert "ZeroDivisionError" in trouble.value
+    assert "ZeroDivisionError" in picture.value
 
 
 def test_an_error_fails_the_cell(shown, monkeypatch):

@@ -145,8 +145,8 @@ def test_a_wrong_solution_is_never_returned(monkeypatch, fairness, wrong):
         (dict(nonnegative="no"), "True or False"),
         (dict(cost="money"), "'norm' or 'payment'"),
         (
-            dict(target={"start": {"left": 0.5, "right": 0.5}}),
-            "deterministic.*'left' in state 'start'",
+            dict(target={"fork": {"left": 0.5, "right": 0.5}}),
+            "deterministic.*'left' in state 'fork'",
         ),
     ],
 )

@@ -3,12 +3,13 @@
 import os
 from typing import Any
 
+from fairrl.display.explorer import STATIC
 from sphinx.application import Sphinx
 
-from fairrl.display.explorer import STATIC
 
-
-def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any) -> None:
+def drop_thebe(
+    app: Sphinx, page: str, template: str, context: dict[str, Any], tree: Any
+) -> None:
     """The book has no use for Thebe, whose scripts come twice and throw an error."""
     context["script_files"][:] = [
         script

@@ -126,23 +126,26 @@ def _live(frame: Callable, controls: list[Slider], alt: str) -> ipywidgets.VBox:
         )
         for c in controls
     ]
-    image = ipywidgets.Image(format="svg+xml", tooltip=alt, layout={"max_width": "44em"})
-    trouble = ipywidgets.Label()
+    picture = ipywidgets.HTML(layout={"max_width": "44em"})  # an Image can have no alt text
 
     def redraw() -> None:
-        image.value = frame(tuple(widget.value for widget in widgets)).encode()
+        picture.value = _image_html(frame(tuple(widget.value for widget in widgets)), alt)
 
     def on_change(_: Any) -> None:
         try:
             redraw()
-            trouble.value = ""
         except Exception as error:  # Jupyter would hide it, and leave a stale picture
-            trouble.value = f"This setting could not be drawn: {error!r}"
+            picture.value = f"This setting could not be drawn: {escape(repr(error))}"
 
     redraw()  # outside any callback, so that an error fails the cell
     for widget in widgets:
         widget.observe(on_change, "value")
-    return ipywidgets.VBox([*widgets, trouble, image])
+    return ipywidgets.VBox([*widgets, picture])
+
+
+def _image_html(svg: str, alt: str) -> str:
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+    return f'<img class="widget-image" alt="{escape(alt)}" src="{source}">'
 
 
 def _static(frame: Callable, controls: list[Slider], alt: str) -> HTML:
@@ -157,11 +160,10 @@ def _static(frame: Callable, controls: list[Slider], alt: str) -> HTML:
     ]
     packed = json.dumps({"lines": list(lines), "frames": frames}, separators=(",", ":"))
     data = base64.b64encode(gzip.compress(packed.encode(), mtime=0)).decode()
-    source = "data:image/svg+xml;base64," + base64.b64encode(opening.encode()).decode()
     script = (files("fairrl.display") / "explorer.js").read_text(encoding="utf-8")
     return HTML(
         f'<div class="fairrl-explore tex2jax_ignore mathjax_ignore" data-frames="{data}">'
-        f'{"".join(map(_control_html, controls))}<img alt="{escape(alt)}" src="{source}">'
+        f"{''.join(map(_control_html, controls))}{_image_html(opening, alt)}"
         f"<script>{script}</script></div>"
     )
 

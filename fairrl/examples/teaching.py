@@ -18,11 +18,11 @@ def figure_1() -> Instance:
     """The smallest model that fits the caption of Figure 1 in Gan et al.: our reconstruction.
 
     >>> figure_1()[1]
-    {'start': 'left'}
+    {'fork': 'left'}
     """
-    edges = [("start", "left", "s_l", 0, 1), ("start", "right", "s_r", 1, 0)]
-    return from_edges(edges, discount=0.9, start="start", agents=numbered_agents(2)), {
-        "start": "left"
+    edges = [("fork", "left", "s_l", 0, 1), ("fork", "right", "s_r", 1, 0)]
+    return from_edges(edges, discount=0.9, start="fork", agents=numbered_agents(2)), {
+        "fork": "left"
     }
 
 

@@ -60,8 +60,8 @@ class CertifiedE4(Learner):
             steps = float(np.floor(bound) + 1)
 
     def radii(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Bounds on each pair's KL divergence from the truth: (m,) for its move and (m,) for its
-        rewards. Then (m,), how many successors it has shown. Untried pairs count as tried once."""
+        """Three (m,) arrays. Two bound each pair's KL divergence from the truth, for its move and
+        for its rewards. The third counts its successors. An untried pair counts as tried once."""
         data, S, m = self._snapshot, self.n_states, len(self._pair)
         count = np.maximum(data.counts, 1)
         seen = np.maximum(np.bincount(data.pairs, minlength=m), 1)

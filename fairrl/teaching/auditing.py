@@ -30,7 +30,7 @@ class Audit(Result):
 
     >>> report = fr.audit(*fr.examples.figure_1(), np.zeros((2, 3, 2)))
     >>> report.deviation("agent 1", "agent 2")
-    {'start': 'right'}
+    {'fork': 'right'}
     """
 
     _lesson: Lesson
@@ -60,7 +60,7 @@ class Audit(Result):
 
     @cached_property
     def deviations(self) -> np.ndarray:
-        """(n, n, S) action indices: the policy with which agent i gains `envy[i, j]`."""
+        """(n, n, S) action indices of the policy with which agent i gains `envy[i, j]`."""
         mdp = self.mdp
         actions = np.zeros((mdp.n_agents, mdp.n_agents, mdp.n_states), dtype=int)
         for (i, j), pairs in self._best_responses[1].items():
@@ -78,7 +78,7 @@ class Audit(Result):
 
     @cached_property
     def tolerance(self) -> float:
-        """The least difference that counts: 1e-6 of the scale, plus rounding error.
+        """The least difference that counts, which is 1e-6 of the scale, plus rounding error.
 
         The scale is the size of the rewards (or of the margin, if that is more), unless the
         adjustments are smaller still.

@@ -32,7 +32,7 @@ def _for_all(lesson: Lesson, delta: np.ndarray, margin: float) -> Scheme:
 
 
 def penalty_scheme(mdp: MDP, target: Any, *, margin: float) -> Scheme:
-    """Theorem 4.1 of Gan et al.: fine every deviation 2hλ + ε, where h is the largest |reward|.
+    """Theorem 4.1 of Gan et al.: fine each deviation 2hλ + ε, where no reward exceeds h in size.
 
     >>> penalty_scheme(fr.examples.evening(), {"home": "picnic"}, margin=1).adjustments[0]
     array([[-81., -81.,   0.]])

@@ -19,10 +19,9 @@ def visit(page, site, name):
     """Open a page, unfold it, and wait for its mathematics."""
     page.goto(f"{site}book/{name}.html")
     page.evaluate("window.MathJax?.startup?.promise")
-    page.evaluate("document.querySelectorAll('article details').forEach(d => d.open = true)")
-    page.evaluate(
-        "document.querySelectorAll('.toggle-hidden').forEach(d => d.classList.remove('toggle-hidden'))"
-    )
+    page.locator("article details").evaluate_all("all => all.forEach(d => d.open = true)")
+    folded = page.locator("article .toggle-hidden")
+    folded.evaluate_all("all => all.forEach(d => d.classList.remove('toggle-hidden'))")
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -55,7 +54,7 @@ def test_a_page_is_sound(page, site, name):
         )
         page.wait_for_timeout(400)  # the theme's transitions
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        found = Axe().run(page, context="article.bd-article").response["violations"]
+        found = Axe().run(page, "article.bd-article", {"preload": False}).response["violations"]
         serious = [v for v in found if v["impact"] in ("serious", "critical")]
         assert not [
             (theme, v["id"], v["nodes"][0]["html"][:150], v["nodes"][0]["failureSummary"])
@@ -73,7 +72,7 @@ def test_every_control_changes_its_picture_from_the_keyboard(page, site, name):
         page.wait_for_function("root => root.dataset.ready", arg=root.element_handle())
         image = root.locator("img")
         for control in root.locator("input, select").all():
-            opening, before = control.input_value(), image.screenshot()
+            opening, before = control.input_value(), image.get_attribute("src")
             forward, back = (
                 ("ArrowRight", "ArrowLeft")
                 if control.get_attribute("type")
@@ -81,9 +80,10 @@ def test_every_control_changes_its_picture_from_the_keyboard(page, site, name):
             )
             forward, back = (forward, back) if opening == "0" else (back, forward)
             control.press(forward)
-            assert control.input_value() != opening and image.screenshot() != before
+            assert control.input_value() != opening and image.get_attribute("src") != before
+            image.evaluate("image => image.decode()")
             control.press(back)
-            assert image.screenshot() == before
+            assert image.get_attribute("src") == before
     assert page.url.endswith(f"{name}.html") and not page.faults
 
 
