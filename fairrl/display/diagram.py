@@ -94,34 +94,36 @@ def _arrows(mdp: MDP, at: np.ndarray) -> Iterator[tuple[int, int, np.ndarray, co
     for pair, after in zip(*mdp.moves.nonzero()):
         between[tuple(sorted((mdp.pair_state[pair], after)))].append((pair, after))
     t = np.linspace(0, 1, 61)
-    for (u, v), arrows in between.items():
-        others = [at[a + b - u] - at[u] for a, b in between if a != b and u in (a, b)]
+    leaving: dict[int, list[complex]] = defaultdict(list)
+    for (u, v), arrows in sorted(between.items(), key=lambda item: item[0][0] == item[0][1]):
         for k, (pair, after) in enumerate(arrows):
-            if u == v:
-                out = _free_direction(others, k, len(arrows))
+            if u == v:  # loops come last, and take the room that is left
+                out = _free_directions(leaving[u], len(arrows))[k]
                 curve = at[u] + out * (0.48 - 0.26 * np.exp(2j * np.pi * t))
                 spot = at[u] + out * 0.76 + 0.42 * out.real + 0.24j * out.imag
             else:  # arrows between two states bow apart, far enough for their labels
                 across = 1j * (at[v] - at[u]) / abs(at[v] - at[u])
                 bow = across * (k - (len(arrows) - 1) / 2) * (0.6 + 0.4 * abs(across.real))
                 curve = at[u] + (at[v] - at[u]) * t + 4 * t * (1 - t) * bow
+                leaving[u].append(curve[15] - at[u])
+                leaving[v].append(curve[45] - at[v])
                 curve, spot = curve if after == v else curve[::-1], curve[30]
-            clear = RADIUS + 0.03
-            yield (
-                pair,
-                after,
-                curve[(abs(curve - at[u]) > clear) & (abs(curve - at[v]) > clear)],
-                spot,
-            )
+            clear = np.minimum(abs(curve - at[u]), abs(curve - at[v])) > RADIUS + 0.03
+            yield pair, after, curve[clear], spot
 
 
-def _free_direction(taken: list[complex], k: int, count: int) -> complex:
-    """Where the k-th of `count` loops points: into the widest gap between a state's arrows."""
+def _free_directions(taken: list[complex], count: int) -> np.ndarray:
+    """Where `count` loops point: spread over the widest gaps between a state's other arrows."""
     if not taken:
-        return -np.exp(-1j * np.pi * k * (2 / count if count > 3 else 1 / max(count - 1, 1)))
+        return -np.exp(-1j * np.pi * np.linspace(0, 2 - 2 / count if count > 3 else 1, count))
     angles = np.sort(np.angle(taken))
-    gaps = np.diff(angles, append=angles[0] + 2 * np.pi)
-    return np.exp(1j * (angles[gaps.argmax()] + gaps.max() * (count - k) / (count + 1)))
+    gaps, loops = np.diff(angles, append=angles[0] + 2 * np.pi), np.zeros(len(angles), dtype=int)
+    for _ in range(count):
+        loops[(gaps.round(6) / (loops + 1)).argmax()] += 1
+    spread = [
+        a + gap * (k - j) / (k + 1) for a, gap, k in zip(angles, gaps, loops) for j in range(k)
+    ]
+    return np.exp(1j * np.array(spread))
 
 
 def _draw_state(ax: Axes, mdp: MDP, s: int, centre: complex) -> None:

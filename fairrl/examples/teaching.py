@@ -7,7 +7,7 @@ import numpy as np
 from fairrl.examples.worlds import from_edges, numbered_agents
 from fairrl.inputs import read_count, read_number
 from fairrl.mdp import MDP
-from fairrl.teaching.cheapest import Objective
+from fairrl.teaching.costs import Objective
 from fairrl.teaching.lesson import Lesson, read_fairness, read_margin
 from fairrl.teaching.price import Price, price
 

@@ -1,17 +1,19 @@
 """The cheapest fair scheme: reduce, solve, mend the rounding, audit."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fairrl.dynamic import Chain, optimise, reached
-from fairrl.errors import Infeasible, SolverFailed
-from fairrl.inputs import read_number
+from fairrl.dynamic import optimise
+from fairrl.errors import SolverFailed
 from fairrl.mdp import MDP
 from fairrl.teaching.auditing import Scheme, verified
+from fairrl.teaching.costs import Objective, read_cost
 from fairrl.teaching.lesson import Lesson, read_fairness, read_margin
+from fairrl.teaching.methods import candidates
 from fairrl.teaching.reduction import Reduced, reduce
+
+MOST_ENTRIES = 25_000_000
 
 
 def teach(
@@ -48,85 +50,32 @@ def teach(
     return cheapest(lesson, read_margin(margin), read_fairness(fairness), nonnegative, objective)
 
 
-@dataclass(frozen=True)
-class Objective:
-    """Agent i costs `counts[i]` times `prices @ δ_i` if linear, or else times `‖prices * δ_i‖`."""
-
-    prices: np.ndarray  # (m,)
-    counts: np.ndarray  # (n,)
-    linear: bool = False
-
-    def __call__(self, delta: np.ndarray) -> float:
-        each = delta @ self.prices if self.linear else np.linalg.norm(delta * self.prices, axis=1)
-        return float(self.counts @ each)
-
-
-def read_cost(lesson: Lesson, cost: str, nonnegative: bool, discount: float | None) -> Objective:
-    """The objective that `teach` is asked for."""
-    mdp, everyone = lesson.mdp, np.ones(lesson.mdp.n_agents)
-    if nonnegative not in (True, False):
-        raise ValueError(f"`nonnegative` must be True or False, not {nonnegative!r}.")
-    if cost == "norm":
-        if discount is not None:
-            raise ValueError("`teacher_discount` applies only to cost='payment'.")
-        return Objective(np.ones(mdp.n_pairs), everyone)
-    if cost != "payment":
-        raise ValueError(f"`cost` must be 'norm' or 'payment', not {cost!r}.")
-    if not nonnegative:
-        raise ValueError(
-            "cost='payment' needs nonnegative=True. If fines count as income the cost is unbounded "
-            "below: fine the target, and fine the rest more. If they do not count it is always 0: "
-            "fine every deviation, and nobody deviates."
-        )
-    if discount is None and len(lesson.chains) > 1:
-        raise ValueError(
-            "The agents' discounts differ, so give `teacher_discount` to value all payments alike."
-        )
-    gamma = (
-        mdp.discount[0] if discount is None else read_number(discount, "`teacher_discount`", 0, 1)
-    )
-    mdp.replace(discount=gamma)  # refuses 1 unless every policy terminates
-    paid = reached(mdp, lesson.policy, gamma)[mdp.owner]
-    return Objective(Chain(mdp, lesson.policy, gamma).occupancy() * paid, everyone, linear=True)
-
-
 def cheapest(
     lesson: Lesson, margin: float, fairness: str | None, nonnegative: bool, objective: Objective
 ) -> Scheme:
     """`teach`, on arguments that have been checked."""
-    from fairrl.teaching import conic  # cvxpy is slow to import
-
     mdp = lesson.mdp
+    if (entries := mdp.R.size) > MOST_ENTRIES:
+        raise ValueError(
+            f"The scheme would have {entries:,} entries, past the limit of {MOST_ENTRIES:,}. "
+            "`fairrl.teaching.penalty_scheme` is fair at any size."
+        )
     unit = lesson.deficits(margin).max()  # working in this unit makes the answer free of units
     if unit <= lesson.noise(mdp.R):
         return verified(lesson, np.zeros_like(mdp.R), margin, fairness)
     reduced = reduce(lesson, margin, fairness, objective.counts)
 
-    if nonnegative and fairness and len(lesson.chains) > 1 and mdp.terminal.any():
-        # Only here can there be no scheme (chapter 5).
-        if (bonus := conic.least_bonus(reduced, unit)) == np.inf:
-            raise Infeasible(
-                f"No {fairness.upper()} scheme teaches this target with bonuses alone. The agents "
-                f"discount differently ({', '.join(f'{g:g}' for g in lesson.chains)}) and the "
-                "process can end, so a bonus that holds one agent to the target lures another off "
-                "it. A scheme exists if penalties are allowed (nonnegative=False), or if the "
-                "discounts are equal."
-            )
-        unit = bonus
-    # The solver is most accurate when the answer is about one unit. Only a solve tells its size.
-    for factor in (1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6):
+    failure = "The convex solver broke down."
+    for rough, least in candidates(reduced, nonnegative, objective, unit):
+        delta = mend(reduced, rough, nonnegative)[reduced.kind]
+        cost = objective(delta)
+        least = objective(rough[reduced.kind]) if least is None else least
         try:
-            rough = conic.solve(
-                reduced, nonnegative, unit * factor, objective.prices, objective.linear
-            )
-            unit = np.abs(rough).max() if factor == 1 and rough.any() else unit
-            delta = mend(reduced, rough, nonnegative)[reduced.kind]
-            cost, least = objective(delta), objective(rough[reduced.kind])
-            if cost - least > 1e-6 * cost + 1e-12 * unit:
+            if abs(cost - least) > 2e-6 * cost + 1e-12 * unit:
                 raise SolverFailed("The solver's scheme was too far from feasible.")
             return verified(lesson, delta, margin, fairness, cost)
         except SolverFailed as error:
-            failure = error
+            failure = str(error)
     raise SolverFailed(f"{failure} Discounts very close to 1 are the usual cause.")
 
 

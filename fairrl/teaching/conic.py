@@ -1,6 +1,7 @@
 """The reduced program in cvxpy: the method that handles every case."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import cvxpy as cp
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fairrl.errors import SolverFailed
+from fairrl.teaching.costs import Objective
 from fairrl.teaching.reduction import Reduced
 
 FAR = 1e6  # a need this many units below 0 is left out, since it would only spoil the scaling
@@ -30,6 +32,16 @@ INTERIOR = {
 }
 
 
+def comparisons(reduced: Reduced, paid: Callable[[int, np.ndarray], Any]) -> list:
+    """The constraints on pay. `paid(j, occupancy)` is what adjustment j pays at that occupancy."""
+    constraints = []
+    for i, j in reduced.compared:
+        gamma = reduced.own[i].discount
+        lead = paid(i, reduced.lesson.occupancy[gamma]) - paid(j, reduced.lesson.occupancy[gamma])
+        constraints += [lead == 0 if gamma == reduced.own[j].discount else lead >= 0]
+    return constraints
+
+
 def _constraints(reduced: Reduced, nonnegative: bool, unit: float, t: Any = 1) -> tuple[Any, list]:
     """(k, m) adjustments in multiples of `unit`, and their constraints for t times the needs."""
     lesson, mdp = reduced.lesson, reduced.lesson.mdp
@@ -50,10 +62,7 @@ def _constraints(reduced: Reduced, nonnegative: bool, unit: float, t: Any = 1) -
         V[j] = cp.Variable(N)
         slack = B[gamma] @ V[j] - delta[j]
         constraints += [slack[lesson.on] == 0, covers(slack, need, lesson.off)]
-    for i, j in reduced.compared:
-        gamma = reduced.own[i].discount
-        lead = lesson.occupancy[gamma] @ (delta[i] - delta[j])
-        constraints += [lead == 0 if gamma == reduced.own[j].discount else lead >= 0]
+    constraints += comparisons(reduced, lambda j, occupancy: occupancy @ delta[j])
     for j, gamma, need, i in reduced.envy:
         if gamma == reduced.own[j].discount:
             unreached = sparse.eye_array(N, format="csr")[reduced.unreached[gamma]]
@@ -65,7 +74,8 @@ def _constraints(reduced: Reduced, nonnegative: bool, unit: float, t: Any = 1) -
     return cp.vstack(delta), [c for c in constraints if c.size]
 
 
-def _run(problem: cp.Problem, linear: bool) -> None:
+def run(problem: cp.Problem, linear: bool) -> None:
+    """Solve accurately, or raise SolverFailed."""
     with warnings.catch_warnings(action="ignore"):  # the audit is the judge of accuracy
         try:
             problem.solve(cp.HIGHS if linear else cp.CLARABEL, **(SIMPLEX if linear else INTERIOR))
@@ -75,13 +85,12 @@ def _run(problem: cp.Problem, linear: bool) -> None:
         raise SolverFailed(f"The convex solver stopped without a scheme ({problem.status}).")
 
 
-def solve(
-    reduced: Reduced, nonnegative: bool, unit: float, prices: np.ndarray, linear: bool
-) -> np.ndarray:
-    """(k, m) adjustments that minimise `prices @ δ` if linear, or else `‖prices * δ‖`."""
+def solve(reduced: Reduced, nonnegative: bool, unit: float, objective: Objective) -> np.ndarray:
+    """(k, m) cheapest adjustments."""
+    prices, linear = objective.prices, objective.linear
     delta, constraints = _constraints(reduced, nonnegative, unit)
     costs = delta @ prices if linear else cp.norm(delta @ sparse.diags_array(prices), axis=1)
-    _run(
+    run(
         cp.Problem(cp.Minimize(costs @ (reduced.weights / reduced.weights.max())), constraints),
         linear,
     )
@@ -96,6 +105,6 @@ def least_bonus(reduced: Reduced, unit: float) -> float:
     """
     t = cp.Variable(nonneg=True)
     delta, constraints = _constraints(reduced, True, unit, t)
-    _run(cp.Problem(cp.Maximize(t), [*constraints, delta <= 1]), linear=True)
+    run(cp.Problem(cp.Maximize(t), [*constraints, delta <= 1]), linear=True)
     share = float(np.asarray(t.value))
     return unit / share if share > 1e-12 else np.inf

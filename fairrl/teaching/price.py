@@ -10,7 +10,8 @@ import numpy as np
 from fairrl.errors import Infeasible
 from fairrl.mdp import MDP
 from fairrl.results import Result, frame
-from fairrl.teaching.cheapest import Objective, cheapest, read_cost
+from fairrl.teaching.cheapest import cheapest
+from fairrl.teaching.costs import Objective, read_cost
 from fairrl.teaching.lesson import Lesson, read_fairness, read_margin
 
 if TYPE_CHECKING:

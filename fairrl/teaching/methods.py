@@ -1,0 +1,102 @@
+"""Choose how to solve a reduced program. Users never have to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from fairrl.dynamic import optimise
+from fairrl.errors import Infeasible, SolverFailed
+from fairrl.mdp import MDP
+from fairrl.teaching import newton, splitting
+from fairrl.teaching.costs import Objective
+from fairrl.teaching.reduction import Reduced
+
+SMALL = 100  # up to this many states, the general method is as quick as any
+MOST_ROWS = 10_000_000
+MOST_FILL = 30_000_000
+
+
+def candidates(
+    reduced: Reduced, nonnegative: bool, objective: Objective, unit: float
+) -> Iterator[tuple[np.ndarray, float | None]]:
+    """Nearly feasible (k, m) adjustments, from the quickest method first, until one is accepted.
+
+    Each comes with an estimate of the least cost, or None if that is its own cost.
+    """
+    lesson = reduced.lesson
+    large = len(lesson.on) > SMALL and bool((objective.prices == 1).all()) and not objective.linear
+    if not reduced.envy and list(lesson.chains) == [objective.discount]:
+        yield _least_payments(reduced), None
+    if large and newton.applies(reduced, nonnegative):
+        with suppress(SolverFailed):
+            yield newton.solve(reduced, unit), None
+    _check_size(reduced)
+    if large:
+        yield from splitting.candidates(reduced, nonnegative, unit)
+    yield from _conic(reduced, nonnegative, objective, unit)
+
+
+def _least_payments(reduced: Reduced) -> np.ndarray:
+    """Chapter 8's closed form: pay what the agent could gain, and lift everyone to equal pay."""
+    lesson, mdp = reduced.lesson, reduced.lesson.mdp
+    gamma = mdp.discount[0]
+    V = np.array([optimise(mdp, block.need, gamma, lesson.on)[1] for block in reduced.own])
+    if reduced.compared and mdp.z.any():
+        V += ((V @ mdp.z).max() - V @ mdp.z)[:, None] / mdp.z.sum()
+    return lesson.policy * (mdp.bellman_matrix(gamma) @ V.T).T
+
+
+def _conic(
+    reduced: Reduced, nonnegative: bool, objective: Objective, unit: float
+) -> Iterator[tuple[np.ndarray, None]]:
+    from fairrl.teaching import conic  # cvxpy is slow to import
+
+    lesson = reduced.lesson
+    coupled = reduced.compared or reduced.envy or len(reduced.own) > len(reduced.weights)
+    # Only here can there be no scheme (chapter 5).
+    if nonnegative and coupled and len(lesson.chains) > 1 and lesson.mdp.terminal.any():
+        unit = conic.least_bonus(reduced, unit)
+        if unit == np.inf:
+            raise Infeasible(
+                "No fair scheme teaches this target with bonuses alone. The agents discount "
+                f"differently ({', '.join(f'{gamma:g}' for gamma in lesson.chains)}) and the "
+                "process can end, so a bonus that holds one agent to the target lures another off "
+                "it. A scheme exists if penalties are allowed (nonnegative=False), or if the "
+                "discounts are equal."
+            )
+    # The solver is most accurate when the answer is about one unit. Only a solve tells its size.
+    for factor in (1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6):
+        with suppress(SolverFailed):
+            rough = conic.solve(reduced, nonnegative, unit * factor, objective)
+            unit = np.abs(rough).max() if factor == 1 and rough.any() else unit
+            yield rough, None
+
+
+def _check_size(reduced: Reduced) -> None:
+    """Refuse a program whose matrices are too large to factor."""
+    mdp, k = reduced.lesson.mdp, len(reduced.weights)
+    rows = mdp.n_pairs * k * (k if reduced.envy else len(reduced.lesson.chains))
+    fill = _fill(mdp) if rows <= MOST_ROWS and len(mdp.z) > 5000 else 0
+    if rows > MOST_ROWS or fill > MOST_FILL:
+        limit = MOST_FILL if fill else MOST_ROWS
+        size = f"about {fill:,} entries in each factor" if fill else f"{rows:,} constraints"
+        raise ValueError(
+            f"This program would have {size}, past the limit of {limit:,}. "
+            "Far larger models can be taught with penalties allowed and fairness=None or 'wef', or "
+            "with 'sef' and one discount. `fairrl.teaching.penalty_scheme` is fair at any size."
+        )
+
+
+def _fill(mdp: MDP) -> int:
+    """The size of the band that holds the factors of B.T @ B, after reordering the states."""
+    links = sparse.csr_array((mdp.E + mdp.P).T @ (mdp.E + mdp.P))
+    usual = np.diff(links.indptr) < 10 * len(mdp.z) ** 0.5
+    hubs = int((~usual).sum()) * len(usual)  # each can be put last, where it fills one row
+    if not usual.any():
+        return hubs
+    links = links[usual][:, usual]
+    place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
+    return hubs + int((place - np.minimum.reduceat(place[links.indices], links.indptr[:-1])).sum())
