@@ -43,9 +43,13 @@ class Chain:
         """(N,) values of (m,) rewards, or (k, N) of (k, m)."""
         return self._solve(self._average(rewards.T).T, transpose=False)
 
+    def visits(self, start: np.ndarray) -> np.ndarray:
+        """(N,) discounted visits to each state, from (N,) starting weights of any sign."""
+        return self._solve(start, transpose=True)
+
     def occupancy(self) -> np.ndarray:
         """(m,) expected discounted uses of each pair, from the model's start."""
-        visits = np.maximum(self._solve(self.mdp.z, transpose=True), 0)
+        visits = np.maximum(self.visits(self.mdp.z), 0)
         if not self._dense:  # iteration leaves dust on the states that are never reached
             visits *= reached(self.mdp, self.policy, self.discount)
         return visits[self.mdp.owner] * self.policy

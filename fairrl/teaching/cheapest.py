@@ -1,5 +1,6 @@
 """The cheapest fair scheme: reduce, solve, mend the rounding, audit."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -69,9 +70,9 @@ def cheapest(
     for rough, least in candidates(reduced, nonnegative, objective, unit):
         delta = mend(reduced, rough, nonnegative)[reduced.kind]
         cost = objective(delta)
-        least = objective(rough[reduced.kind]) if least is None else least
+        least, gap = (objective(rough[reduced.kind]), 2e-6) if least is None else (least, 1e-5)
         try:
-            if abs(cost - least) > 2e-6 * cost + 1e-12 * unit:
+            if abs(cost - least) > gap * cost + 1e-12 * unit:
                 raise SolverFailed("The solver's scheme was too far from feasible.")
             return verified(lesson, delta, margin, fairness, cost)
         except SolverFailed as error:
@@ -86,13 +87,18 @@ def mend(reduced: Reduced, rough: np.ndarray, nonnegative: bool) -> np.ndarray:
     delta = np.maximum(delta, 0) if nonnegative else delta
     if not reduced.envy:  # the fines then follow from what is paid on the target
         delta *= lesson.policy
-    for j, gamma, need, _ in reduced.own:
-        short = need + lesson.gains(delta[j], gamma)
+    # Agents who must be paid alike get the same extra bonus.
+    groups = defaultdict(list)
+    for block in reduced.own:
+        groups[block.discount, None if nonnegative and reduced.compared else block.payee].append(
+            block
+        )
+    for (gamma, _), blocks in groups.items():
+        payees = [block.payee for block in blocks]
+        short = np.max([b.need + lesson.gains(delta[b.payee], gamma) for b in blocks], axis=0)
         if not nonnegative:
-            delta[j] -= np.maximum(short, 0)
-        elif short.max() > 0:
-            # Pay what the agent could gain by deviating, and the same to those paid alike.
+            delta[payees] -= np.maximum(short, 0)
+        elif short.max() > 0:  # pay what could be gained by deviating, as in chapter 8
             rent = optimise(mdp, short, gamma, lesson.on)[1]
-            alike = [b.payee for b in reduced.own if b.discount == gamma] if reduced.compared else j
-            delta[alike] += lesson.policy * np.maximum(mdp.bellman_matrix(gamma) @ rent, 0)
+            delta[payees] += lesson.policy * np.maximum(mdp.bellman_matrix(gamma) @ rent, 0)
     return delta

@@ -16,9 +16,15 @@ FAR = 1e6  # a need this many units below 0 is left out, since it would only spo
 
 # Linear programs go to the simplex method. It ends on a vertex, where a bonus that costs nothing
 # is still no larger than it has to be.
-SIMPLEX = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-# Errors grow with the horizon on their way to a value, so the defaults are not enough.
+SIMPLEX = {
+    "solver": cp.HIGHS,
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
+}
+QUICK = {"solver": cp.CLARABEL}
+# Errors grow with the horizon on their way to a value, so the defaults are not always enough.
 INTERIOR = {
+    "solver": cp.CLARABEL,
     "tol_feas": 1e-13,
     "tol_gap_abs": 1e-11,
     "tol_gap_rel": 1e-11,
@@ -74,26 +80,26 @@ def _constraints(reduced: Reduced, nonnegative: bool, unit: float, t: Any = 1) -
     return cp.vstack(delta), [c for c in constraints if c.size]
 
 
-def run(problem: cp.Problem, linear: bool) -> None:
-    """Solve accurately, or raise SolverFailed."""
+def run(problem: cp.Problem, options: dict) -> None:
+    """Solve with one of the sets of options above, or raise SolverFailed."""
     with warnings.catch_warnings(action="ignore"):  # the audit is the judge of accuracy
         try:
-            problem.solve(cp.HIGHS if linear else cp.CLARABEL, **(SIMPLEX if linear else INTERIOR))
+            problem.solve(**options)
         except cp.SolverError as error:
             raise SolverFailed("The convex solver broke down.") from error
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
         raise SolverFailed(f"The convex solver stopped without a scheme ({problem.status}).")
 
 
-def solve(reduced: Reduced, nonnegative: bool, unit: float, objective: Objective) -> np.ndarray:
+def solve(
+    reduced: Reduced, nonnegative: bool, unit: float, objective: Objective, options: dict
+) -> np.ndarray:
     """(k, m) cheapest adjustments."""
     prices, linear = objective.prices, objective.linear
     delta, constraints = _constraints(reduced, nonnegative, unit)
     costs = delta @ prices if linear else cp.norm(delta @ sparse.diags_array(prices), axis=1)
-    run(
-        cp.Problem(cp.Minimize(costs @ (reduced.weights / reduced.weights.max())), constraints),
-        linear,
-    )
+    total = costs @ (reduced.weights / reduced.weights.max())
+    run(cp.Problem(cp.Minimize(total), constraints), SIMPLEX if linear else options)
     return unit * delta.value
 
 
@@ -105,6 +111,6 @@ def least_bonus(reduced: Reduced, unit: float) -> float:
     """
     t = cp.Variable(nonneg=True)
     delta, constraints = _constraints(reduced, True, unit, t)
-    run(cp.Problem(cp.Maximize(t), [*constraints, delta <= 1]), linear=True)
+    run(cp.Problem(cp.Maximize(t), [*constraints, delta <= 1]), SIMPLEX)
     share = float(np.asarray(t.value))
     return unit / share if share > 1e-12 else np.inf

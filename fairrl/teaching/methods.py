@@ -24,7 +24,7 @@ def candidates(
 ) -> Iterator[tuple[np.ndarray, float | None]]:
     """Nearly feasible (k, m) adjustments, from the quickest method first, until one is accepted.
 
-    Each comes with an estimate of the least cost, or None if that is its own cost.
+    Each comes with a lower bound on the least cost, or None if the method ran to its optimum.
     """
     lesson = reduced.lesson
     large = len(lesson.on) > SMALL and bool((objective.prices == 1).all()) and not objective.linear
@@ -55,9 +55,8 @@ def _conic(
     from fairrl.teaching import conic  # cvxpy is slow to import
 
     lesson = reduced.lesson
-    coupled = reduced.compared or reduced.envy or len(reduced.own) > len(reduced.weights)
     # Only here can there be no scheme (chapter 5).
-    if nonnegative and coupled and len(lesson.chains) > 1 and lesson.mdp.terminal.any():
+    if nonnegative and reduced.coupled and len(lesson.chains) > 1 and lesson.mdp.terminal.any():
         unit = conic.least_bonus(reduced, unit)
         if unit == np.inf:
             raise Infeasible(
@@ -67,12 +66,19 @@ def _conic(
                 "it. A scheme exists if penalties are allowed (nonnegative=False), or if the "
                 "discounts are equal."
             )
+    large = len(lesson.on) > SMALL
+    # On a narrow band, the solver's simple factors beat those that it would choose.
+    narrow = large and _fill(lesson.mdp) < 64 * len(lesson.on)
+    factors = {"direct_solve_method": "qdldl" if narrow else "auto"}
     # The solver is most accurate when the answer is about one unit. Only a solve tells its size.
-    for factor in (1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6):
+    for attempt, factor in enumerate((1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6)):
+        options = conic.QUICK if large and attempt == 0 else conic.INTERIOR
         with suppress(SolverFailed):
-            rough = conic.solve(reduced, nonnegative, unit * factor, objective)
-            unit = np.abs(rough).max() if factor == 1 and rough.any() else unit
-            yield rough, None
+            rough = conic.solve(reduced, nonnegative, unit * factor, objective, options | factors)
+            size, asked = np.abs(rough).max(), unit
+            unit = size if factor == 1 and size else unit
+            if attempt > 0 or size > asked / 30:
+                yield rough, None
 
 
 def _check_size(reduced: Reduced) -> None:

@@ -68,7 +68,7 @@ class _Normal:
 
     def directions(self, B: sparse.csr_array, delta: np.ndarray, pay: np.ndarray) -> np.ndarray:
         """(N, 1 + g) changes of V: Newton's step, and the cheapest way to move each kind of pay."""
-        gradient, levers = B.T @ delta, orth(B.T @ pay) if pay.size else np.zeros((B.shape[1], 0))
+        gradient, levers = B.T @ delta, np.linalg.qr(B.T @ pay)[0]
         # What the levers can cancel is left to them, so that errors vanish at the optimum.
         sides = np.column_stack([levers @ (levers.T @ gradient) - gradient, levers])
         H = (B.T @ B).T
@@ -93,7 +93,7 @@ def _best_step(
     bases = []
     for rows, move in zip(active, moves):  # make the moves orthonormal on the active pairs
         move = move / np.maximum(np.linalg.norm(move[rows], axis=0), 1e-300)
-        _, sizes, turn = np.linalg.svd(move[rows], full_matrices=False)
+        _, sizes, turn = np.linalg.svd(move * rows[:, None], full_matrices=False)
         bases.append(move @ turn.T / np.where(sizes > 1e-8, sizes, np.inf))
     inside = np.array([d @ basis for d, basis in zip(delta, bases)])
     if not reduced.compared:
@@ -111,8 +111,6 @@ def _best_step(
     def paid(j: int, occupancy: np.ndarray) -> cp.Expression:
         return occupancy @ delta[j] / size + occupancy @ bases[j] @ a[j]
 
-    conic.run(
-        cp.Problem(cp.Minimize(reduced.weights @ norms), conic.comparisons(reduced, paid)),
-        linear=False,
-    )
+    problem = cp.Problem(cp.Minimize(reduced.weights @ norms), conic.comparisons(reduced, paid))
+    conic.run(problem, conic.QUICK | {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10})
     return size * np.array([basis @ row for basis, row in zip(bases, np.asarray(a.value))])

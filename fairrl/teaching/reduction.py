@@ -45,6 +45,11 @@ class Reduced:
     compared: list[tuple[int, int]]
     unreached: dict[float, np.ndarray]
 
+    @property
+    def coupled(self) -> bool:
+        """Whether fairness ties the blocks together."""
+        return bool(self.compared or self.envy or len(self.own) > len(self.weights))
+
 
 def reduce(lesson: Lesson, margin: float, fairness: str | None, counts: np.ndarray) -> Reduced:
     """Apply the shortcuts. Agent i stands for `counts[i]` agents."""

@@ -7,28 +7,38 @@ where a view is an envious agent, or else a discount.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from scipy import linalg, sparse
 
+from fairrl.dynamic import Chain
 from fairrl.progress import progress
 from fairrl.teaching.newton import factor
 from fairrl.teaching.reduction import Reduced
 
 STIFFNESS = 25  # how hard the two sides are pulled together; the best on grids and random models
 MEMORY = 10
+ROUNDS_PER_STATE = 15  # beyond this, the cone program would have been quicker
 
 
 def candidates(
     reduced: Reduced, nonnegative: bool, unit: float
 ) -> Iterator[tuple[np.ndarray, float]]:
-    """Ever better (k, m) adjustments, each with an estimate of the least cost."""
+    """Ever better (k, m) adjustments, each with a lower bound on the least cost."""
     lesson = reduced.lesson
+    if not reduced.coupled and len(reduced.own) > 1:  # each agent is a program of its own
+        alone = [replace(reduced, own=[b], weights=reduced.weights[[b.payee]]) for b in reduced.own]
+        for parts in zip(*(candidates(one, nonnegative, unit) for one in alone)):
+            yield np.vstack([delta for delta, _ in parts]), sum(least for _, least in parts)
+        return
+    if reduced.compared and not reduced.envy and len(lesson.chains) > 1:
+        return  # weak envy between discounts converges too slowly
     discounts, need, own = _layout(reduced, unit)
-    grams = {gamma: (B := lesson.mdp.bellman_matrix(gamma)).T @ B for gamma in lesson.chains}
+    grams = {gamma: (B := lesson.mdp.bellman_matrix(gamma)).T @ B for gamma in set(discounts)}
     fill = factor(grams[discounts[0]]).nnz / len(lesson.on)
-    if fill < 40:  # with factors this sparse, the interior-point method is quicker
+    if fill < (100 if reduced.envy else 40):  # with sparse factors, the cone program is quicker
         return
     project = _projector(
         reduced, discounts, own, grams, dense=fill * 3 * min(own.shape[1], 5) > len(lesson.on)
@@ -40,31 +50,56 @@ def candidates(
         return cover(2 * u - t) - u
 
     with progress("Teaching") as bar:
-        wait = 0
-        for count, move in zip(range(20_000), _accelerated(step, np.zeros_like(need))):
+        wait, rounds = 0, range(ROUNDS_PER_STATE * len(lesson.on))
+        for count, move in zip(rounds, _accelerated(step, np.zeros_like(need))):
             bar.update()
-            if count >= wait and np.vdot(move, move) <= 5e-6**2 * (cover.norms @ cover.norms):
-                # The multipliers price what is still unmet.
-                least = reduced.weights @ cover.norms + np.vdot(cover.multipliers(), move)
+            if count >= wait and np.vdot(move, move) <= 1e-11 * (cover.norms @ cover.norms + 1e-6):
+                least = _lower_bound(reduced, discounts, own, cover)
                 yield unit * cover.delta.T, unit * least
                 wait = count + 50 + count // 10
 
 
+def _lower_bound(
+    reduced: Reduced, discounts: list[float], own: np.ndarray, cover: "_Cover"
+) -> float:
+    """A cost that no scheme can beat, by weak duality.
+
+    Weights d on a block's rows cancel its V if they are a flow, B.T @ d = ν z, and the ν cancel
+    within each view. Adding up all the rows then bounds δ from below. So the method's multipliers
+    are first made into exact flows.
+    """
+    lesson, mdp = reduced.lesson, reduced.lesson.mdp
+    flows = cover.multipliers().transpose(0, 2, 1)
+    for gamma, mine, d in zip(discounts, own, flows):
+        B, nu = mdp.bellman_matrix(gamma), np.zeros(len(mine))
+        if (reduced.compared or reduced.envy) and mdp.z.any():
+            nu = (d @ B).sum(axis=1) / mdp.z.sum()
+            nu[~mine] = np.maximum(nu[~mine], 0)
+            nu[mine] -= nu.sum() / mine.sum()
+        for j in np.flatnonzero(mine):  # the target's rows are equations, so any sign will do
+            d[j, lesson.on] += lesson.chains[gamma].visits(nu[j] * mdp.z - B.T @ d[j])
+        for j in np.flatnonzero(~mine):  # the occupancy of the deviation that the weights describe
+            uses = d[j] + 1e-200 * lesson.policy
+            policy = uses / np.add.reduceat(uses, mdp.first_pair)[mdp.owner]
+            d[j] = nu[j] * Chain(mdp, policy, gamma).occupancy()
+    prices = np.minimum(flows.sum(axis=0), 0 if cover.nonnegative else np.inf)
+    worst = (np.linalg.norm(prices, axis=1) / reduced.weights).max()
+    return max(np.einsum("vkm,vmk->", flows, cover.need) / worst, 0) if worst else 0.0
+
+
 def _layout(reduced: Reduced, unit: float) -> tuple[list[float], np.ndarray, np.ndarray]:
     """Each view's discount, the needs, and (views, adjustments) booleans for the own blocks."""
-    lesson, k = reduced.lesson, len(reduced.weights)
+    k = len(reduced.weights)
     if reduced.envy:
         discounts, own = [block.discount for block in reduced.own], np.eye(k, dtype=bool)
         need = np.array([[block.need for block in reduced.own]] * k)
         for j, _, asked, i in reduced.envy:  # where it asks nothing, the payee's own need holds
             np.copyto(need[i, j], asked, where=np.isfinite(asked))
-    else:  # under another discount, an adjustment is only valued along the target
-        discounts = list(lesson.chains)
-        own = np.zeros((len(discounts), k), dtype=bool)
-        need = np.tile(np.where(lesson.off, -np.inf, 0), (len(discounts), k, 1))
-        for j, gamma, asked, _ in reduced.own:
-            own[discounts.index(gamma), j], need[discounts.index(gamma), j] = True, asked
-    return discounts, np.maximum(need / unit, -1e6).transpose(0, 2, 1).copy(), own
+    else:  # one discount, or one adjustment
+        discounts = sorted({block.discount for block in reduced.own})
+        own = np.ones((len(discounts), k), dtype=bool)
+        need = np.reshape([block.need for block in reduced.own], (*own.shape, -1))
+    return discounts, (need / unit).transpose(0, 2, 1).copy(), own
 
 
 def _projector(
