@@ -7,8 +7,8 @@ states. The second part, for users, takes and returns arrays over all S states a
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,9 +35,9 @@ class Chain:
     def __init__(self, mdp: MDP, policy: np.ndarray, discount: float) -> None:
         self.mdp, self.policy, self.discount = mdp, policy, discount
         self._taken = np.flatnonzero(policy)
-        step = discount * self._average(mdp.quick_P)
-        self._dense, N = isinstance(step, np.ndarray), len(mdp.z)
-        self._matrix = (np.eye(N) if self._dense else sparse.eye_array(N, format="csr")) - step
+        self._moves = self._average(mdp.quick_P)
+        self._dense = isinstance(self._moves, np.ndarray)
+        self._factors: linalg.SuperLU | None = None
 
     def values(self, rewards: np.ndarray) -> np.ndarray:
         """(N,) values of (m,) rewards, or (k, N) of (k, m)."""
@@ -47,12 +47,18 @@ class Chain:
         """(N,) discounted visits to each state, from (N,) starting weights of any sign."""
         return self._solve(start, transpose=True)
 
+    def start_visits(
+        self, guess: np.ndarray | None = None, accuracy: float = ROUNDING
+    ) -> np.ndarray:
+        """(N,) the same from the model's start. A good (N,) guess saves time."""
+        visits = np.maximum(self._solve(self.mdp.z, True, guess, accuracy), 0)
+        if not self._dense and self._factors is None:  # iteration leaves dust on unreached states
+            visits *= reached(self.mdp, self.policy, self.discount)
+        return visits
+
     def occupancy(self) -> np.ndarray:
         """(m,) expected discounted uses of each pair, from the model's start."""
-        visits = np.maximum(self.visits(self.mdp.z), 0)
-        if not self._dense:  # iteration leaves dust on the states that are never reached
-            visits *= reached(self.mdp, self.policy, self.discount)
-        return visits[self.mdp.owner] * self.policy
+        return self.start_visits()[self.mdp.owner] * self.policy
 
     def _average(self, by_pair: Any) -> Any:
         """Average the m rows of an array into N, by the policy."""
@@ -64,41 +70,56 @@ class Chain:
             @ by_pair
         )
 
-    @cached_property
-    def _factors(self) -> linalg.SuperLU:
-        # The matrix is diagonally dominant, so it needs no pivoting.
-        return linalg.splu(self._matrix.tocsc(), diag_pivot_thresh=0)
-
-    def _solve(self, rhs: np.ndarray, transpose: bool) -> np.ndarray:
-        if rhs.ndim > 1 and not self._dense:
-            return np.array([self._solve(row, transpose) for row in rhs])
-        matrix = self._matrix.T if transpose else self._matrix
+    def _solve(
+        self,
+        rhs: np.ndarray,
+        transpose: bool,
+        guess: np.ndarray | None = None,
+        accuracy: float = ROUNDING,
+    ) -> np.ndarray:
+        moves, N = self._moves.T if transpose else self._moves, len(self.mdp.z)
         if self._dense:
-            return np.linalg.solve(matrix, rhs.T).T
+            return np.linalg.solve(np.eye(N) - self.discount * moves, rhs.T).T
+        if rhs.ndim > 1:
+            return np.array([self._solve(row, transpose) for row in rhs])
         # Iteration is quick on a chain that mixes well, where factors fill in. On a chain that
-        # mixes slowly, such as a grid or a corridor, it is the other way round.
-        if "_factors" not in vars(self) and (x := _iterate(matrix, rhs)) is not None:
-            return x
+        # mixes slowly, such as a corridor, it is the other way round.
+        if self._factors is None:
+            x = _iterate(lambda x: x - self.discount * (moves @ x), rhs, guess, accuracy)
+            if x is not None:
+                return x
+            matrix = sparse.eye_array(N, format="csc") - self.discount * self._moves.tocsc()
+            self._factors = linalg.splu(matrix, diag_pivot_thresh=0)  # it is diagonally dominant
         return self._factors.solve(rhs, "T" if transpose else "N")
 
 
-def _iterate(matrix: sparse.sparray, rhs: np.ndarray) -> np.ndarray | None:
+def _iterate(
+    product: Callable, rhs: np.ndarray, guess: np.ndarray | None, accuracy: float
+) -> np.ndarray | None:
     """Solve by restarted BiCGSTAB, or give up when it stalls. Only the residual is trusted."""
-    x, residual, size = np.zeros_like(rhs), rhs, np.abs(rhs).max()
+    if not rhs.any():
+        return np.zeros_like(rhs)
     # From a zero guess, a uniform or one-state right-hand side makes BiCGSTAB break down.
-    guess = np.sin(np.arange(1, len(rhs) + 1)) / 100
-    while size > ROUNDING * np.abs(x).max():
-        with np.errstate(all="ignore"):
-            x = x + size * linalg.bicgstab(matrix, residual / size, guess, rtol=1e-8, maxiter=60)[0]
-            residual = rhs - matrix @ x
-        size, before = np.abs(residual).max(), size
-        if not size < before / 100 and not size <= ROUNDING * np.abs(x).max() < np.inf:
+    x = np.random.default_rng(0).random(len(rhs)) * np.abs(rhs).mean() if guess is None else guess
+    operator, before = linalg.LinearOperator((len(x), len(x)), product, dtype=float), np.inf
+    while True:
+        residual = rhs - product(x)
+        size, enough = np.abs(residual).max(), accuracy * np.abs(x).max()
+        if size <= enough < np.inf:
+            return x
+        if not size < before / 30:
             return None
-    return x
+        with np.errstate(all="ignore"):
+            change = linalg.bicgstab(
+                operator, residual / size, rtol=max(enough / size / 3, 1e-12), maxiter=80
+            )
+        x, before = x + size * change[0], size
 
 
 def greedy(mdp: MDP, q: np.ndarray) -> np.ndarray:
     """(N,) the first pair with the largest of the (m,) scores `q` in each state."""
+    if len(q) == len(mdp.z) * mdp.n_actions:  # every state has every action
+        return mdp.first_pair + q.reshape(-1, mdp.n_actions).argmax(axis=1)
     best = np.flatnonzero(q == np.maximum.reduceat(q, mdp.first_pair)[mdp.owner])
     return best[np.searchsorted(best, mdp.first_pair)]
 
@@ -138,21 +159,20 @@ def nearly_optimise(
     """
     P, ends, exact = mdp.quick_P, mdp.terminal.any(), False
     for attempt in itertools.count():
-        q = rewards + discount * (P @ V)
+        q = rewards + P @ (discount * V)
         pairs = greedy(mdp, q)
         # Each later step can add at most the largest residual, and a terminal state adds 0.
-        residual = q[pairs] - V
+        V, residual = (best := q[pairs]), best - V
         low, high = residual.min(), residual.max()
         low, high = (min(low, 0), max(high, 0)) if ends else (low, high)
-        V = q[pairs]
         if exact or (horizon - 1) * (high - low) <= tolerance:
             break
         if exact := attempt >= 8 or not sparse.issparse(P):  # sweeps are not paying their way
             V = optimise(mdp, rewards, discount, pairs)[1]
             continue
-        step, paid = discount * P[pairs], rewards[pairs]
+        step, paid = P[pairs], rewards[pairs]
         for _ in range(5 * (attempt + 1)):
-            V = paid + step @ V
+            V = paid + discount * (step @ V)
     return pairs, V, float(mdp.z @ V + mdp.z.sum() * (horizon - 1) * high)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fairrl.dynamic import Chain, nearly_optimise, optimise
+from fairrl.dynamic import ROUNDING, Chain, nearly_optimise, optimise
 from fairrl.mdp import MDP
 from fairrl.policies import choosing
 from fairrl.progress import progress
@@ -16,6 +16,7 @@ class Columns:
 
     Attributes:
         values: (K, n), a row for each policy.
+        latest: (n,) the values of the policy that was priced last.
         sizes: (n,) how large each agent's values typically are, for scaling and for tolerances.
     """
 
@@ -24,6 +25,7 @@ class Columns:
         self.values = np.empty((0, mdp.n_agents))
         self._choices: dict[bytes, np.ndarray] = {}
         self._guess = np.zeros(len(mdp.z))
+        self._visits: np.ndarray | None = None
         if self.discount < 1:
             self._horizon = 1 / (1 - self.discount)
         else:
@@ -45,7 +47,9 @@ class Columns:
             tolerance / total,
             self._horizon,
         )
-        values = mdp.R @ self._occupancy(pairs) - self.baseline
+        self._visits = self._visit(pairs)
+        values = mdp.R.take(pairs, axis=1) @ self._visits - self.baseline
+        self.latest = values
         if values.tobytes() not in self._choices:
             small = np.min_scalar_type(mdp.n_actions)
             self._choices[values.tobytes()] = (pairs - mdp.first_pair).astype(small)
@@ -61,8 +65,10 @@ class Columns:
         usual = np.maximum(usual, 1e-3 * np.abs(self.baseline))
         return np.where(usual, usual, np.where(self._reward_sizes, self._reward_sizes, 1))
 
-    def _occupancy(self, pairs: np.ndarray) -> np.ndarray:
-        return Chain(self.mdp, choosing(self.mdp, pairs), self.discount).occupancy()
+    def _visit(self, pairs: np.ndarray) -> np.ndarray:
+        """(N,) a policy's visits. They need not be exact, as the final policy is checked anew."""
+        chain = Chain(self.mdp, choosing(self.mdp, pairs), self.discount)
+        return chain.start_visits(self._visits, accuracy=max(1e-8 / self._horizon, ROUNDING))
 
     def worth(self, mixture: np.ndarray) -> np.ndarray:
         """(n,) the values of a mixture of the first policies."""
@@ -74,10 +80,10 @@ class Columns:
         heaviest = choosing(mdp, mdp.first_pair + choices[mixture.argmax()])
         if mixture.max() == 1:
             return heaviest
-        used = np.flatnonzero(mixture)
-        d = np.sum(
-            [mixture[k] * self._occupancy(mdp.first_pair + choices[k]) for k in used], axis=0
-        )
+        d = np.zeros(mdp.n_pairs)
+        for k in np.flatnonzero(mixture):
+            pairs = mdp.first_pair + choices[k]
+            d[pairs] += mixture[k] * self._visit(pairs)
         visits = np.add.reduceat(d, mdp.first_pair)[mdp.owner]
         return np.divide(d, visits, out=heaviest, where=visits > 0)
 
@@ -111,7 +117,9 @@ class Solution:
 def generate(columns: Columns, master: Master, aim: float, enough: float = np.inf) -> Solution:
     """Mix and price in turn, until the relative gap is `aim`, or the welfare exceeds `enough`."""
     best = Solution(np.ones(1), -np.inf, np.inf, np.zeros(columns.mdp.n_agents))
-    best_offset, damp, idle = 0.0, False, 0
+    # Planes are weights followed by an offset. The centre is the one with the lowest bound.
+    centre, at_centre, curvature = np.append(best.weights, 0), best.weights, 0.0
+    useful, idle = False, 0
     with progress("Planning") as bar:
         for _ in range(500 * (10 + len(best.weights))):
             before = best.bound - best.welfare
@@ -120,15 +128,29 @@ def generate(columns: Columns, master: Master, aim: float, enough: float = np.in
             size, gap = min(size, abs(best.welfare) + 1e-3 * size), best.bound - best.welfare
             if best.welfare > enough or gap <= aim * size or idle > 3:
                 break
-            # Raw weights swing from side to side. Pricing nearer the best takes fewer rounds.
-            pull = 0.6 * damp
-            asked = pull * best.weights + (1 - pull) * weights
-            offset = pull * best_offset + (1 - pull) * offset
-            known = (columns.values @ weights).max()
-            bound = offset + columns.price(asked, max(min(gap, size / 10), aim * size) / 3)
+
+            # Raw weights swing from side to side. So go from the centre only so far that the
+            # bound, at the curvature last seen, would rise by less than the gap.
+            step = np.append(weights, offset) - centre
+            length = np.sum((step[:-1] * columns.sizes) ** 2)
+            share = (
+                np.sqrt(0.8 * gap / max(curvature * length, 0.8 * gap))
+                if useful and gap < np.inf
+                else 1
+            )
+            plane, known = centre + share * step, (columns.values @ weights).max()
+            bound = plane[-1] + columns.price(plane[:-1], max(min(gap, size / 10), aim * size) / 10)
+            if gap < np.inf and length > 0:
+                curvature = step[:-1] @ (columns.latest - at_centre) / (share * length)
             if bound < best.bound:
-                best.bound, best.weights, best_offset = bound, asked, offset
-            damp = (columns.values @ weights).max() > known + 1e-13 * size
-            idle = 0 if damp or best.bound - best.welfare < 0.999 * before else idle + 1
+                best.bound, best.weights, centre, at_centre = (
+                    bound,
+                    plane[:-1],
+                    plane,
+                    columns.latest,
+                )
+
+            useful = (columns.values @ weights).max() > known + 1e-13 * size
+            idle = 0 if useful or best.bound - best.welfare < 0.999 * before else idle + 1
             bar.update()
     return best

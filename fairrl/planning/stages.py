@@ -27,7 +27,7 @@ class Search:
         self.columns, self.mixture = columns, np.ones(1)
         self.floors, self.stuck = np.full(n, -np.inf), np.zeros(n, dtype=bool)
         # On a small model the last digits are nearly free.
-        self.aim = EXACT if isinstance(columns.mdp.quick_P, np.ndarray) else 5e-7
+        self.aim = EXACT if isinstance(columns.mdp.quick_P, np.ndarray) else 9e-7
 
     def _raise_the_least(
         self, members: np.ndarray, aim: float, enough: float, **measure: Any
