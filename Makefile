@@ -6,7 +6,7 @@ export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: book draft test test-browser lint lab clean
+.PHONY: book draft test test-browser bench lint lab clean
 
 book: $(READY)
 	$(BIN)/jupyter-book build . --all -W -n --keep-going
@@ -20,6 +20,9 @@ test: $(READY)
 
 test-browser: book
 	$(BIN)/pytest -n 2 tests/browser
+
+bench: $(READY)
+	RAYON_NUM_THREADS=1 TQDM_DISABLE=1 $(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

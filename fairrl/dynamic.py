@@ -34,7 +34,7 @@ class Chain:
 
     def __init__(self, mdp: MDP, policy: np.ndarray, discount: float) -> None:
         self.mdp, self.policy, self.discount = mdp, policy, discount
-        self._taken = np.flatnonzero(policy)
+        self._taken = np.flatnonzero(policy > 0)
         self._moves = self._average(mdp.quick_P)
         self._dense = isinstance(self._moves, np.ndarray)
         self._factors: linalg.SuperLU | None = None
@@ -85,7 +85,9 @@ class Chain:
         # Iteration is quick on a chain that mixes well, where factors fill in. On a chain that
         # mixes slowly, such as a corridor, it is the other way round.
         if self._factors is None:
-            x = _iterate(lambda x: x - self.discount * (moves @ x), rhs, guess, accuracy)
+            x = _iterate(
+                self.discount * moves, rhs, guess, accuracy, np.sum if transpose else np.max
+            )
             if x is not None:
                 return x
             matrix = sparse.eye_array(N, format="csc") - self.discount * self._moves.tocsc()
@@ -94,26 +96,33 @@ class Chain:
 
 
 def _iterate(
-    product: Callable, rhs: np.ndarray, guess: np.ndarray | None, accuracy: float
+    step: sparse.sparray, rhs: np.ndarray, guess: np.ndarray | None, accuracy: float, norm: Callable
 ) -> np.ndarray | None:
-    """Solve by restarted BiCGSTAB, or give up when it stalls. Only the residual is trusted."""
+    """Solve x = rhs + step @ x, or give up when progress stalls. Only the residual is trusted."""
     if not rhs.any():
         return np.zeros_like(rhs)
     # From a zero guess, a uniform or one-state right-hand side makes BiCGSTAB break down.
     x = np.random.default_rng(0).random(len(rhs)) * np.abs(rhs).mean() if guess is None else guess
-    operator, before = linalg.LinearOperator((len(x), len(x)), product, dtype=float), np.inf
+    operator = linalg.LinearOperator(step.shape, lambda x: x - step @ x, dtype=float)
+    sweeping, before = guess is not None, np.inf  # from a good guess, plain sweeps may be enough
     while True:
-        residual = rhs - product(x)
-        size, enough = np.abs(residual).max(), accuracy * np.abs(x).max()
+        after = rhs + step @ x
+        size, enough = norm(np.abs(after - x)), accuracy * norm(np.abs(x))
         if size <= enough < np.inf:
-            return x
-        if not size < before / 30:
+            return after
+        stalled = not size < before / 5
+        if stalled and not sweeping:
             return None
+        sweeping, before = sweeping and not stalled, size
+        if sweeping:
+            for _ in range(4):
+                after = rhs + step @ after
+            x = after
+            continue
         with np.errstate(all="ignore"):
-            change = linalg.bicgstab(
-                operator, residual / size, rtol=max(enough / size / 3, 1e-12), maxiter=80
-            )
-        x, before = x + size * change[0], size
+            goal = max(enough / size / 3, 1e-12)
+            x = x + size * linalg.bicgstab(operator, (after - x) / size, rtol=goal, maxiter=80)[0]
+        before /= 6
 
 
 def greedy(mdp: MDP, q: np.ndarray) -> np.ndarray:
@@ -167,11 +176,11 @@ def nearly_optimise(
         low, high = (min(low, 0), max(high, 0)) if ends else (low, high)
         if exact or (horizon - 1) * (high - low) <= tolerance:
             break
-        if exact := attempt >= 8 or not sparse.issparse(P):  # sweeps are not paying their way
+        if exact := attempt >= 7 or not sparse.issparse(P):  # sweeps are not paying their way
             V = optimise(mdp, rewards, discount, pairs)[1]
             continue
         step, paid = P[pairs], rewards[pairs]
-        for _ in range(5 * (attempt + 1)):
+        for _ in range(8 * (attempt + 1)):
             V = paid + discount * (step @ V)
     return pairs, V, float(mdp.z @ V + mdp.z.sum() * (horizon - 1) * high)
 

@@ -203,6 +203,20 @@ def test_sparse_models_match_the_literal_program(welfare, discount):
     assert (plan.welfare, plan.upper_bound) == pytest.approx((expected, expected), rel=2e-6)
 
 
+@pytest.mark.parametrize("welfare", [Egalitarian(), PowerMean(-3)], ids=repr)
+@pytest.mark.parametrize("discount", [0.5, 0.99])
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_and_distant_rewards(welfare, discount, seed):
+    mdp = fr.examples.random_grid(25, 3, discount=discount, seed=seed)
+    mdp = mdp.replace(start=0, rewards=mdp.rewards * (mdp.rewards > 0.998))
+    plan = fr.plan(mdp, welfare)
+    weighted = mdp.replace(rewards=np.tensordot(plan.weights, mdp.rewards, 1))
+    assert fr.best_response(weighted).value == pytest.approx(plan.welfare, rel=2e-6, abs=1e-11)
+    assert welfare(fr.evaluate(mdp, plan.policy)) == pytest.approx(
+        plan.welfare, rel=1e-9, abs=1e-13
+    )
+
+
 def test_a_budget_is_a_floor_on_an_agent_that_is_not_counted():
     mdp = bandit([[0, 0, 0], [2, 0, -1], [0, 2, -3], [0, 2, -1]])
     options = dict(beneficiaries=["agent 2", "agent 1"], floors={"agent 3": -4})

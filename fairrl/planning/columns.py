@@ -16,14 +16,16 @@ class Columns:
 
     Attributes:
         values: (K, n), a row for each policy.
+        hasty: Whether to solve roughly, as suits most large models.
         latest: (n,) the values of the policy that was priced last.
         sizes: (n,) how large each agent's values typically are, for scaling and for tolerances.
     """
 
-    def __init__(self, mdp: MDP, baseline: np.ndarray) -> None:
+    def __init__(self, mdp: MDP, baseline: np.ndarray, hasty: bool) -> None:
+        self.hasty = hasty
         self.mdp, self.baseline, self.discount = mdp, baseline, mdp.discount[0]
         self.values = np.empty((0, mdp.n_agents))
-        self._choices: dict[bytes, np.ndarray] = {}
+        self._policies: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
         self._guess = np.zeros(len(mdp.z))
         self._visits: np.ndarray | None = None
         if self.discount < 1:
@@ -47,12 +49,14 @@ class Columns:
             tolerance / total,
             self._horizon,
         )
-        self._visits = self._visit(pairs)
-        values = mdp.R.take(pairs, axis=1) @ self._visits - self.baseline
-        self.latest = values
-        if values.tobytes() not in self._choices:
-            small = np.min_scalar_type(mdp.n_actions)
-            self._choices[values.tobytes()] = (pairs - mdp.first_pair).astype(small)
+        chain = Chain(mdp, choosing(mdp, pairs), self.discount)
+        self._visits = chain.start_visits(
+            self._visits, max(3e-7 * self.hasty / self._horizon, ROUNDING)
+        )
+        self.latest = values = mdp.R.take(pairs, axis=1) @ self._visits - self.baseline
+        if values.tobytes() not in self._policies:
+            choices = (pairs - mdp.first_pair).astype(np.min_scalar_type(mdp.n_actions))
+            self._policies[values.tobytes()] = choices, self._visits
             self.values = np.vstack([self.values, values])
             self.sizes = self._sizes()
         return most * total - weights @ self.baseline
@@ -65,27 +69,21 @@ class Columns:
         usual = np.maximum(usual, 1e-3 * np.abs(self.baseline))
         return np.where(usual, usual, np.where(self._reward_sizes, self._reward_sizes, 1))
 
-    def _visit(self, pairs: np.ndarray) -> np.ndarray:
-        """(N,) a policy's visits. They need not be exact, as the final policy is checked anew."""
-        chain = Chain(self.mdp, choosing(self.mdp, pairs), self.discount)
-        return chain.start_visits(self._visits, accuracy=max(1e-8 / self._horizon, ROUNDING))
-
     def worth(self, mixture: np.ndarray) -> np.ndarray:
         """(n,) the values of a mixture of the first policies."""
         return mixture @ self.values[: len(mixture)]
 
     def policy(self, mixture: np.ndarray) -> np.ndarray:
         """(m,) the stationary policy whose occupancy is this mixture of the policies' own."""
-        mdp, choices = self.mdp, list(self._choices.values())
+        mdp, (choices, visits) = self.mdp, zip(*self._policies.values())
         heaviest = choosing(mdp, mdp.first_pair + choices[mixture.argmax()])
         if mixture.max() == 1:
             return heaviest
         d = np.zeros(mdp.n_pairs)
         for k in np.flatnonzero(mixture):
-            pairs = mdp.first_pair + choices[k]
-            d[pairs] += mixture[k] * self._visit(pairs)
-        visits = np.add.reduceat(d, mdp.first_pair)[mdp.owner]
-        return np.divide(d, visits, out=heaviest, where=visits > 0)
+            d[mdp.first_pair + choices[k]] += mixture[k] * visits[k]
+        total = np.add.reduceat(d, mdp.first_pair)[mdp.owner]
+        return np.divide(d, total, out=heaviest, where=total > 0)
 
 
 class Proposal(NamedTuple):
@@ -119,14 +117,20 @@ def generate(columns: Columns, master: Master, aim: float, enough: float = np.in
     best = Solution(np.ones(1), -np.inf, np.inf, np.zeros(columns.mdp.n_agents))
     # Planes are weights followed by an offset. The centre is the one with the lowest bound.
     centre, at_centre, curvature = np.append(best.weights, 0), best.weights, 0.0
-    useful, idle = False, 0
+    # A good policy costs much less than a proof that it is good. So in haste the bound
+    # starts as an estimate, and is proved only when the estimate says that we are done.
+    useful, idle, estimating = False, 0, columns.hasty
     with progress("Planning") as bar:
         for _ in range(500 * (10 + len(best.weights))):
             before = best.bound - best.welfare
             best.mixture, best.welfare, weights, offset = master.propose(before / 10)
             size = weights @ np.maximum(np.abs(columns.worth(best.mixture)), 1e-3 * columns.sizes)
             size, gap = min(size, abs(best.welfare) + 1e-3 * size), best.bound - best.welfare
-            if best.welfare > enough or gap <= aim * size or idle > 3:
+            if estimating and (gap <= 0.7 * aim * size or idle > 0):
+                best.bound = centre[-1] + columns.price(centre[:-1], aim * size / 10)
+                estimating, idle = False, 0
+                continue
+            if best.welfare > enough or not estimating and (gap <= aim * size or idle > 3):
                 break
 
             # Raw weights swing from side to side. So go from the centre only so far that the
@@ -139,7 +143,9 @@ def generate(columns: Columns, master: Master, aim: float, enough: float = np.in
                 else 1
             )
             plane, known = centre + share * step, (columns.values @ weights).max()
-            bound = plane[-1] + columns.price(plane[:-1], max(min(gap, size / 10), aim * size) / 10)
+            tolerance = np.sqrt(min(gap, size) * size) if estimating else max(gap, aim * size) / 10
+            most = columns.price(plane[:-1], min(tolerance, size / 10))
+            bound = plane[-1] + ((columns.values @ plane[:-1]).max() if estimating else most)
             if gap < np.inf and length > 0:
                 curvature = step[:-1] @ (columns.latest - at_centre) / (share * length)
             if bound < best.bound:
@@ -153,4 +159,6 @@ def generate(columns: Columns, master: Master, aim: float, enough: float = np.in
             useful = (columns.values @ weights).max() > known + 1e-13 * size
             idle = 0 if useful or best.bound - best.welfare < 0.999 * before else idle + 1
             bar.update()
+    if estimating:
+        best.bound = np.inf
     return best

@@ -10,12 +10,18 @@ from fairrl.welfare import Gini, PowerMean, Welfare
 OPTIONS: dict = {
     "output_flag": False,
     "presolve": "off",
-    "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
 }
 # A new column suits the primal method. Rounding can hide a floor that is only just met.
 PRIMAL, DUAL = 4, 1
-ATTEMPTS = [(PRIMAL, 1e-10), (DUAL, 1e-10), (PRIMAL, 1e-9), (DUAL, 1e-8), (PRIMAL, 1e-7)]
+ATTEMPTS = [
+    (PRIMAL, 1e-10),
+    (DUAL, 1e-10),
+    (PRIMAL, 1e-9),
+    (DUAL, 1e-8),
+    (PRIMAL, 1e-7),
+    (DUAL, 1e-7),
+]
 
 
 class LinearMaster:
@@ -125,6 +131,7 @@ class LinearMaster:
         for method, tolerance in ATTEMPTS:
             self.lp.setOptionValue("simplex_strategy", method)
             self.lp.setOptionValue("primal_feasibility_tolerance", tolerance)
+            self.lp.setOptionValue("dual_feasibility_tolerance", tolerance)
             self.lp.run()
             if self.lp.getModelStatus() == highspy.HighsModelStatus.kOptimal:
                 break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -86,17 +87,30 @@ def plan(
     >>> plan(fr.examples.evening(), fr.welfare.Egalitarian()).values
     array([20., 20.])
     """
-    from fairrl.planning.stages import Search  # its solvers are slow to import
-
     mdp = prepare(mdp, start)
     order = read_beneficiaries(mdp, beneficiaries)
     members = np.isin(np.arange(mdp.n_agents), order)
     least = read_by_agent(mdp, floors, "floor", default=-np.inf)
     origin = read_by_agent(mdp, baseline, "baseline", default=0.0)
     inner, shift = _read_welfare(welfare, order)
+    problem = welfare, inner, members, least, shift
+    if not isinstance(mdp.quick_P, np.ndarray):
+        with suppress(SolverFailed):  # haste is safe, because the answer is checked exactly
+            return _solve(Columns(mdp, origin - shift, hasty=True), *problem)
+    return _solve(Columns(mdp, origin - shift, hasty=False), *problem)
 
-    columns = Columns(mdp, origin - shift)
-    search = Search(columns)
+
+def _solve(
+    columns: Columns,
+    welfare: Welfare,
+    inner: Welfare,
+    members: np.ndarray,
+    least: np.ndarray,
+    shift: float,
+) -> Plan:
+    from fairrl.planning.stages import Search  # its solvers are slow to import
+
+    mdp, search = columns.mdp, Search(columns)
     search.meet(least - columns.baseline, "No policy meets the floors.", "Lower a floor.")
     if inner.needs_nonnegative:
         search.meet(
@@ -121,7 +135,11 @@ def plan(
         counted = np.where(search.stuck, 0, np.maximum(counted, 0))  # what remains is rounding
         values = np.where(members & (counted == 0), columns.baseline, values)
     score = inner(counted[members])
-    if not abs(found.bound - score) <= TOLERANCE * max(scale[members].max(), abs(score)):
+    rounding = 10 * ROUNDING * np.abs(mdp.R[members]).max() * occupancy.sum()
+    allowed = TOLERANCE * max(scale[members].max(), abs(score)) + rounding
+    if columns.hasty:  # a second try can do better for an agent whose values are small
+        allowed = TOLERANCE * abs(score)
+    if not abs(found.bound - score) <= allowed:
         raise SolverFailed(
             f"The best policy found has welfare {score - shift:.9g}, but the bound could only be "
             f"brought to {found.bound - shift:.9g}."

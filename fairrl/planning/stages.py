@@ -26,8 +26,8 @@ class Search:
         n = columns.mdp.n_agents
         self.columns, self.mixture = columns, np.ones(1)
         self.floors, self.stuck = np.full(n, -np.inf), np.zeros(n, dtype=bool)
-        # On a small model the last digits are nearly free.
-        self.aim = EXACT if isinstance(columns.mdp.quick_P, np.ndarray) else 9e-7
+        small = isinstance(columns.mdp.quick_P, np.ndarray)  # where the last digits are nearly free
+        self.aim = EXACT if small else 9e-7 if columns.hasty else 1e-8
 
     def _raise_the_least(
         self, members: np.ndarray, aim: float, enough: float, **measure: Any
@@ -98,6 +98,16 @@ class Search:
             found = self._solve(welfare, free)
 
     def _solve(self, welfare: Welfare, members: np.ndarray) -> Solution:
+        """Newton's method can jam on a value that new policies show to be tiny. If so, redo it."""
+        for _ in range(4):
+            found = self._attempt(welfare, members)
+            if not welfare.needs_nonnegative or found.bound - found.welfare <= 1e-3 * abs(
+                found.welfare
+            ):
+                break
+        return found
+
+    def _attempt(self, welfare: Welfare, members: np.ndarray) -> Solution:
         columns = self.columns
         if welfare.needs_nonnegative:
             self._get_above_zero(members, even=isinstance(welfare, PowerMean) and welfare.p < -20)

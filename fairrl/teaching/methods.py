@@ -14,7 +14,7 @@ from fairrl.teaching import newton, splitting
 from fairrl.teaching.costs import Objective
 from fairrl.teaching.reduction import Reduced
 
-SMALL = 100  # up to this many states, the general method is as quick as any
+SMALL = 40  # up to this many states, the general method is as quick as any
 MOST_ROWS = 10_000_000
 MOST_FILL = 30_000_000
 
