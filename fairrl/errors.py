@@ -6,7 +6,7 @@ class Infeasible(Exception):
 
     >>> fr.teach(*fr.examples.figure_2(), margin=0, nonnegative=True)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    fairrl.errors.Infeasible: No EF scheme teaches this target with bonuses alone...
+    fairrl.errors.Infeasible: No fair scheme teaches this target with bonuses alone...
     """
 
 

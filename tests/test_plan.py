@@ -217,6 +217,13 @@ def test_rare_and_distant_rewards(welfare, discount, seed):
     )
 
 
+def test_a_tie_break_that_has_no_room_to_move():
+    mdp = fr.examples.random_mdp(1000, 3, 3, discount=0.5, seed=73).replace(start=0)
+    plan = fr.plan(mdp, Egalitarian())
+    weighted = mdp.replace(rewards=np.tensordot(plan.weights, mdp.rewards, 1))
+    assert fr.best_response(weighted).value == pytest.approx(plan.values.min(), rel=2e-6)
+
+
 def test_a_budget_is_a_floor_on_an_agent_that_is_not_counted():
     mdp = bandit([[0, 0, 0], [2, 0, -1], [0, 2, -3], [0, 2, -1]])
     options = dict(beneficiaries=["agent 2", "agent 1"], floors={"agent 3": -4})
@@ -294,6 +301,7 @@ def test_a_policy_that_misses_the_bound_is_never_returned(monkeypatch):
         (dict(floors={"Anne": 1}), "Did you mean 'Ann'"),
         (dict(floors=[1, np.nan]), "floor of agent 'Bob'"),
         (dict(beneficiaries=[]), "at least one"),
+        (dict(mdp=bandit(np.eye(2, 201))), "201 agents.*Merge"),
         (dict(beneficiaries=[True, False]), "mask"),
         (dict(mdp=fr.examples.figure_2()[0]), "one discount"),
     ],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from fairrl.dynamic import ROUNDING, Chain, nearly_optimise, optimise
 from fairrl.mdp import MDP
@@ -25,7 +26,7 @@ class Columns:
         self.hasty = hasty
         self.mdp, self.baseline, self.discount = mdp, baseline, mdp.discount[0]
         self.values = np.empty((0, mdp.n_agents))
-        self._policies: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+        self._policies: list[tuple[np.ndarray, np.ndarray]] = []
         self._guess = np.zeros(len(mdp.z))
         self._visits: np.ndarray | None = None
         if self.discount < 1:
@@ -54,9 +55,13 @@ class Columns:
             self._visits, max(3e-7 * self.hasty / self._horizon, ROUNDING)
         )
         self.latest = values = mdp.R.take(pairs, axis=1) @ self._visits - self.baseline
-        if values.tobytes() not in self._policies:
+        # Iteration's rounding must not pass for progress.
+        noise = (
+            ROUNDING * self._horizon * sparse.issparse(mdp.quick_P) * np.abs(values + self.baseline)
+        )
+        if not (np.abs(self.values - values) <= noise).all(axis=1).any():
             choices = (pairs - mdp.first_pair).astype(np.min_scalar_type(mdp.n_actions))
-            self._policies[values.tobytes()] = choices, self._visits
+            self._policies.append((choices, self._visits))
             self.values = np.vstack([self.values, values])
             self.sizes = self._sizes()
         return most * total - weights @ self.baseline
@@ -75,7 +80,7 @@ class Columns:
 
     def policy(self, mixture: np.ndarray) -> np.ndarray:
         """(m,) the stationary policy whose occupancy is this mixture of the policies' own."""
-        mdp, (choices, visits) = self.mdp, zip(*self._policies.values())
+        mdp, (choices, visits) = self.mdp, zip(*self._policies)
         heaviest = choosing(mdp, mdp.first_pair + choices[mixture.argmax()])
         if mixture.max() == 1:
             return heaviest

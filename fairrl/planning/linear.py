@@ -10,18 +10,14 @@ from fairrl.welfare import Gini, PowerMean, Welfare
 OPTIONS: dict = {
     "output_flag": False,
     "presolve": "off",
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-10,
     "small_matrix_value": 1e-12,
 }
-# A new column suits the primal method. Rounding can hide a floor that is only just met.
+# A new column suits the primal method. Floors that leave only one point can defeat either method,
+# so later attempts lower them a hair.
 PRIMAL, DUAL = 4, 1
-ATTEMPTS = [
-    (PRIMAL, 1e-10),
-    (DUAL, 1e-10),
-    (PRIMAL, 1e-9),
-    (DUAL, 1e-8),
-    (PRIMAL, 1e-7),
-    (DUAL, 1e-7),
-]
+ATTEMPTS = [(method, slack) for slack in (0, 1e-10, 1e-9, 1e-8, 1e-7) for method in (PRIMAL, DUAL)]
 
 
 class LinearMaster:
@@ -128,10 +124,12 @@ class LinearMaster:
         for row in values[len(self.mixed) :]:
             self.mixed.append(self.lp.getNumCol())
             self.lp.addCol(0, 0, np.inf, n + 1, np.arange(n + 1), np.append(-row / self.sizes, 1))
-        for method, tolerance in ATTEMPTS:
+        for method, slack in ATTEMPTS:
             self.lp.setOptionValue("simplex_strategy", method)
-            self.lp.setOptionValue("primal_feasibility_tolerance", tolerance)
-            self.lp.setOptionValue("dual_feasibility_tolerance", tolerance)
+            if slack:
+                self.lp.changeColsBounds(
+                    n, np.arange(n), self.floors / self.sizes - slack, np.full(n, np.inf)
+                )
             self.lp.run()
             if self.lp.getModelStatus() == highspy.HighsModelStatus.kOptimal:
                 break

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TOLERANCE = 1e-6
+MOST_AGENTS, MOST_ENTRIES = 200, 200_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +90,13 @@ def plan(
     """
     mdp = prepare(mdp, start)
     order = read_beneficiaries(mdp, beneficiaries)
+    entries = mdp.moves.nnz + mdp.R.size
+    if len(order) > MOST_AGENTS or entries > MOST_ENTRIES:
+        raise ValueError(
+            f"This problem counts {len(order):,} agents and has {entries:,} moves "
+            f"and rewards. The limits are {MOST_AGENTS} and {MOST_ENTRIES:,}. Merge similar agents "
+            "into groups, or give `best_response` a weighted sum of their rewards."
+        )
     members = np.isin(np.arange(mdp.n_agents), order)
     least = read_by_agent(mdp, floors, "floor", default=-np.inf)
     origin = read_by_agent(mdp, baseline, "baseline", default=0.0)
