@@ -6,13 +6,13 @@ states. The second part, for users, takes and returns arrays over all S states a
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
 from fairrl.errors import SolverFailed
@@ -79,7 +79,9 @@ class Chain:
     ) -> np.ndarray:
         moves, N = self._moves.T if transpose else self._moves, len(self.mdp.z)
         if self._dense:
-            return np.linalg.solve(np.eye(N) - self.discount * moves, rhs.T).T
+            matrix = -self.discount * moves
+            matrix.flat[:: N + 1] += 1
+            return lapack.dgesv(matrix, rhs.T)[2].T  # np.linalg.solve, without its overhead
         if rhs.ndim > 1:
             return np.array([self._solve(row, transpose) for row in rhs])
         # Iteration is quick on a chain that mixes well, where factors fill in. On a chain that
@@ -166,22 +168,23 @@ def nearly_optimise(
     `horizon` bounds the total occupancy of any policy from any state. Returns (N,) pairs, a better
     guess, and a value from the start that no policy can beat.
     """
-    P, ends, exact = mdp.quick_P, mdp.terminal.any(), False
-    for attempt in itertools.count():
+    P, ends = mdp.quick_P, mdp.terminal.any()
+    # An exact solve ends the work: at once on a small model, and otherwise if sweeps are too slow.
+    for sweeps in (8, 16, 24, 32, 40, 48, 56, None, 0) if sparse.issparse(P) else (None, 0):
         q = rewards + P @ (discount * V)
         pairs = greedy(mdp, q)
+        if sweeps is None:
+            V = optimise(mdp, rewards, discount, pairs)[1]
+            continue
         # Each later step can add at most the largest residual, and a terminal state adds 0.
         V, residual = (best := q[pairs]), best - V
         low, high = residual.min(), residual.max()
         low, high = (min(low, 0), max(high, 0)) if ends else (low, high)
-        if exact or (horizon - 1) * (high - low) <= tolerance:
+        if not sweeps or (horizon - 1) * (high - low) <= tolerance:
             break
-        if exact := attempt >= 7 or not sparse.issparse(P):  # sweeps are not paying their way
-            V = optimise(mdp, rewards, discount, pairs)[1]
-            continue
         step, paid = P[pairs], rewards[pairs]
-        for _ in range(8 * (attempt + 1)):
-            V = paid + discount * (step @ V)
+        for _ in range(sweeps):
+            V = paid + step @ (discount * V)
     return pairs, V, float(mdp.z @ V + mdp.z.sum() * (horizon - 1) * high)
 
 

@@ -64,7 +64,7 @@ def draw_mdp(
         name += f" ({row[after]:.0%})" if row[after] < 1 else ""
         # A random action has several arrows. Its numbers go on the likeliest.
         _draw_label(ax, spot, name, ink, shown[:, pair] if after == row.argmax() else [])
-        extent += [spot + 0.48 + 0.24j, spot - 0.48 - 0.24j]
+        extent += [spot + 0.5 + 0.24j, spot - 0.5 - 0.24j]
     x, y = np.real(extent), np.imag(extent)
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), aspect="equal")
     ax.set_axis_off()
@@ -100,7 +100,7 @@ def _arrows(mdp: MDP, at: np.ndarray) -> Iterator[tuple[int, int, np.ndarray, co
             if u == v:  # loops come last, and take the room that is left
                 out = _free_directions(leaving[u], len(arrows))[k]
                 curve = at[u] + out * (0.48 - 0.26 * np.exp(2j * np.pi * t))
-                spot = at[u] + out * 0.76 + 0.42 * out.real + 0.24j * out.imag
+                spot = at[u] + out * 0.76 + 0.5 * out.real + 0.24j * out.imag
             else:  # arrows between two states bow apart, far enough for their labels
                 across = 1j * (at[v] - at[u]) / abs(at[v] - at[u])
                 bow = across * (k - (len(arrows) - 1) / 2) * (0.6 + 0.4 * abs(across.real))

@@ -101,9 +101,8 @@ class Search:
         """Newton's method can jam on a value that new policies show to be tiny. If so, redo it."""
         for _ in range(4):
             found = self._attempt(welfare, members)
-            if not welfare.needs_nonnegative or found.bound - found.welfare <= 1e-3 * abs(
-                found.welfare
-            ):
+            close = found.bound - found.welfare <= 1e-3 * abs(found.welfare)
+            if close or not welfare.needs_nonnegative:
                 break
         return found
 
@@ -137,9 +136,8 @@ class Search:
                 return
             enough, per = (np.inf, 1.0) if even else (1e-3, columns.sizes)
             found = self._raise_the_least(able, self.aim, enough, per=per)
-            at_zero = columns.worth(self.mixture) <= 1e-11 * (
-                columns.sizes[able].min() if even else columns.sizes
-            )
+            size = columns.sizes[able].min() if even else columns.sizes
+            at_zero = columns.worth(self.mixture) <= 1e-11 * size
             if not (able & at_zero).any():
                 return
             pull = found.weights * columns.sizes * (able & at_zero)
