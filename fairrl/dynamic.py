@@ -118,11 +118,12 @@ def _iterate(
         sweeping, before = sweeping and not stalled, size
         if sweeping:
             for _ in range(4):
-                after = rhs + step @ after
+                after = step @ after
+                after += rhs
             x = after
             continue
         with np.errstate(all="ignore"):
-            goal = max(enough / size / 3, 1e-12)
+            goal = np.clip(enough / size / 3, 1e-12, 1e-3)  # never so modest as to look stalled
             x = x + size * linalg.bicgstab(operator, (after - x) / size, rtol=goal, maxiter=80)[0]
         before /= 6
 
@@ -155,7 +156,7 @@ def optimise(
             raise SolverFailed("Policy iteration did not settle. Is the discount too close to 1?")
         tried.add(mark)
         # Sweeps cost less than solves, and carry news of a distant reward further each round.
-        for _ in range(min(20, len(mdp.z) // 10)):
+        for _ in range(min(20, len(mdp.z) // 30)):
             q = rewards + discount * (mdp.quick_P @ np.maximum.reduceat(q, mdp.first_pair))
         pairs = greedy(mdp, q)
 
@@ -171,7 +172,8 @@ def nearly_optimise(
     P, ends = mdp.quick_P, mdp.terminal.any()
     # An exact solve ends the work: at once on a small model, and otherwise if sweeps are too slow.
     for sweeps in (8, 16, 24, 32, 40, 48, 56, None, 0) if sparse.issparse(P) else (None, 0):
-        q = rewards + P @ (discount * V)
+        q = P @ (discount * V)
+        q += rewards
         pairs = greedy(mdp, q)
         if sweeps is None:
             V = optimise(mdp, rewards, discount, pairs)[1]
@@ -183,8 +185,10 @@ def nearly_optimise(
         if not sweeps or (horizon - 1) * (high - low) <= tolerance:
             break
         step, paid = P[pairs], rewards[pairs]
+        step.data *= discount
         for _ in range(sweeps):
-            V = paid + step @ (discount * V)
+            V = step @ V
+            V += paid
     return pairs, V, float(mdp.z @ V + mdp.z.sum() * (horizon - 1) * high)
 
 

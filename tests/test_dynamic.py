@@ -50,6 +50,14 @@ def test_sparse_solves_match_quantecon(family, scale, discount):
     )
 
 
+@pytest.mark.parametrize("seed", [24, 87, 97, 125])
+def test_a_model_that_mixes_well_is_never_factored(monkeypatch, seed):
+    monkeypatch.delattr(sparse.linalg, "splu")  # its factors would fill in
+    mdp = fr.examples.random_mdp(3000, 4, 4, discount=0.95, seed=seed)
+    plan = fr.plan(mdp, fr.welfare.Egalitarian())
+    assert fr.evaluate(mdp, plan.policy) == pytest.approx(plan.welfare, rel=1e-6)
+
+
 def test_a_long_corridor_with_no_discount():
     S = 2000
     after = np.column_stack([np.full(S, S - 1), np.minimum(np.arange(S) + 1, S - 1)]).ravel()

@@ -27,6 +27,7 @@ class Columns:
         self.mdp, self.baseline, self.discount = mdp, baseline, mdp.discount[0]
         self.values = np.empty((0, mdp.n_agents))
         self._policies: list[tuple[np.ndarray, np.ndarray]] = []
+        self.sizes = np.ones(mdp.n_agents)
         self._guess = np.zeros(len(mdp.z))
         self._visits: np.ndarray | None = None
         if self.discount < 1:
@@ -63,7 +64,8 @@ class Columns:
             choices = (pairs - mdp.first_pair).astype(np.min_scalar_type(mdp.n_actions))
             self._policies.append((choices, self._visits))
             self.values = np.vstack([self.values, values])
-            self.sizes = self._sizes()
+            if len(self.values) < 8 or (np.abs(values) > 1.5 * self.sizes).any():
+                self.sizes = self._sizes()
         return most * total - weights @ self.baseline
 
     def _sizes(self) -> np.ndarray:
@@ -78,6 +80,10 @@ class Columns:
         """(n,) the values of a mixture of the first policies."""
         return mixture @ self.values[: len(mixture)]
 
+    def visits(self, mixture: np.ndarray) -> np.ndarray:
+        """(N,) the visits of a mixture."""
+        return np.sum([mixture[k] * self._policies[k][1] for k in np.flatnonzero(mixture)], axis=0)
+
     def policy(self, mixture: np.ndarray) -> np.ndarray:
         """(m,) the stationary policy whose occupancy is this mixture of the policies' own."""
         mdp, (choices, visits) = self.mdp, zip(*self._policies)
@@ -87,7 +93,7 @@ class Columns:
         d = np.zeros(mdp.n_pairs)
         for k in np.flatnonzero(mixture):
             d[mdp.first_pair + choices[k]] += mixture[k] * visits[k]
-        total = np.add.reduceat(d, mdp.first_pair)[mdp.owner]
+        total = self.visits(mixture)[mdp.owner]
         return np.divide(d, total, out=heaviest, where=total > 0)
 
 

@@ -137,14 +137,15 @@ class LinearMaster:
         else:
             raise SolverFailed("The linear program that mixes the policies could not be solved.")
         solution = self.lp.getSolution()
-        mixture = np.array(solution.col_value)[self.mixed]
-        mixture = np.where(mixture > 1e-15, mixture, 0)
+        mixture = np.array(solution.col_value).take(self.mixed)
+        mixture[mixture < 1e-15] = 0
         weights = np.maximum(-np.array(solution.row_dual[:n]), 0) * self.unit / self.sizes
         top = -self.lp.getObjectiveValue() * self.unit
         return Proposal(mixture / mixture.sum(), top, weights, top - (values @ weights).max())
 
     def propose(self, tolerance: float) -> Proposal:
-        if np.abs(np.log(self.columns.sizes / self.sizes)).max() > 2:
+        sizes = self.columns.sizes
+        if sizes is not self.sizes and np.abs(np.log(sizes / self.sizes)).max() > 2:
             self._build()
         for _ in range(50):
             outer = self._solve()

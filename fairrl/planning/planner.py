@@ -131,7 +131,8 @@ def _solve(
 
     # Trust nothing above: evaluate the policy itself, and compare it with the bound.
     policy = columns.policy(search.mixture)
-    occupancy = Chain(mdp, policy, mdp.discount[0]).occupancy()
+    visits = Chain(mdp, policy, mdp.discount[0]).start_visits(columns.visits(search.mixture))
+    occupancy = visits[mdp.owner] * policy
     values = mdp.R @ occupancy
     scale = np.maximum(columns.sizes, np.abs(mdp.R) @ occupancy)
     if not (values >= least - TOLERANCE * scale).all():
