@@ -68,7 +68,7 @@ def _conic(
             )
     large = len(lesson.on) > SMALL
     # On a narrow band, the solver's simple factors beat those that it would choose.
-    narrow = large and _fill(lesson.mdp) < 64 * len(lesson.on)
+    narrow = large and _fill(lesson.mdp) < min(64, len(lesson.on) / 5) * len(lesson.on)
     factors = {"direct_solve_method": "qdldl" if narrow else "auto"}
     # The solver is most accurate when the answer is about one unit. Only a solve tells its size.
     for attempt, factor in enumerate((1, 1, 30, 1 / 30, 1e3, 1e-3, 1e6)):

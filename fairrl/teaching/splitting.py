@@ -38,7 +38,8 @@ def candidates(
     discounts, need, own = _layout(reduced, unit)
     grams = {gamma: (B := lesson.mdp.bellman_matrix(gamma)).T @ B for gamma in set(discounts)}
     fill = factor(grams[discounts[0]]).nnz / len(lesson.on)
-    if fill < (100 if reduced.envy else 40):  # with sparse factors, the cone program is quicker
+    # With sparse factors, the cone program is quicker.
+    if fill < min(100 if reduced.envy else 40, len(lesson.on) / 2):
         return
     project = _projector(
         reduced, discounts, own, grams, dense=fill * 3 * min(own.shape[1], 5) > len(lesson.on)
@@ -50,7 +51,7 @@ def candidates(
         return cover(2 * u - t) - u
 
     with progress("Teaching") as bar:
-        wait, rounds = 0, range(ROUNDS_PER_STATE * len(lesson.on))
+        wait, rounds = 0, range(ROUNDS_PER_STATE * max(len(lesson.on), 200))
         for count, move in zip(rounds, _accelerated(step, np.zeros_like(need))):
             bar.update()
             if count >= wait and np.vdot(move, move) <= 1e-11 * (cover.norms @ cover.norms + 1e-6):
