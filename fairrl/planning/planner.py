@@ -153,7 +153,7 @@ def _solve(
             f"The best policy found has welfare {score - shift:.9g}, but the bound could only be "
             f"brought to {found.bound - shift:.9g}."
         )
-    bound = max(found.bound, score) + ROUNDING * abs(score)
+    bound = float(max(found.bound, score)) + ROUNDING * abs(score)
     return Plan(mdp, mdp.to_grid(policy), values, score - shift, bound - shift, found.weights)
 
 
