@@ -27,7 +27,7 @@ def trap(risk: float = 0.2, discount: float = 0.9, *, terminal: bool = False) ->
 
 
 def river_swim(n_states: int = 6, discount: float = 0.9) -> MDP:
-    """A two-agent version of RiverSwim (Strehl and Littman, 2008), with numbers of our own.
+    """A two-agent version of RiverSwim (Strehl and Littman, 2008), with rewards of our own.
 
     Drifting down always works, and pays agent 1 a little at the bottom. Swimming up works 35% of
     the time and goes backwards 5% of the time. It pays agent 2 at the top.
