@@ -125,7 +125,7 @@ def _iterate(
         with np.errstate(all="ignore"):
             goal = np.clip(enough / size / 3, 1e-12, 1e-3)  # never so modest as to look stalled
             x = x + size * linalg.bicgstab(operator, (after - x) / size, rtol=goal, maxiter=80)[0]
-        before /= 6
+        before /= 6  # BiCGSTAB costs more than sweeps, so it must gain more to be worth repeating
 
 
 def greedy(mdp: MDP, q: np.ndarray) -> np.ndarray:
@@ -179,7 +179,8 @@ def nearly_optimise(
             V = optimise(mdp, rewards, discount, pairs)[1]
             continue
         # Each later step can add at most the largest residual, and a terminal state adds 0.
-        V, residual = (best := q[pairs]), best - V
+        best = q[pairs]
+        V, residual = best, best - V
         low, high = residual.min(), residual.max()
         low, high = (min(low, 0), max(high, 0)) if ends else (low, high)
         if not sweeps or (horizon - 1) * (high - low) <= tolerance:

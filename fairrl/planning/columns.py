@@ -39,10 +39,8 @@ class Columns:
 
     def price(self, weights: np.ndarray, tolerance: float) -> float:
         """Add a policy that nearly maximises `weights @ values`. Return what none can exceed."""
-        mdp, total = (
-            self.mdp,
-            weights @ self._reward_sizes or 1,
-        )  # so that the guess keeps its scale
+        mdp = self.mdp
+        total = weights @ self._reward_sizes or 1  # so that the guess keeps its scale
         pairs, self._guess, most = nearly_optimise(
             mdp,
             weights / total @ mdp.R,
@@ -160,12 +158,8 @@ def generate(columns: Columns, master: Master, aim: float, enough: float = np.in
             if gap < np.inf and length > 0:
                 curvature = step[:-1] @ (columns.latest - at_centre) / (share * length)
             if bound < best.bound:
-                best.bound, best.weights, centre, at_centre = (
-                    bound,
-                    plane[:-1],
-                    plane,
-                    columns.latest,
-                )
+                best.bound, best.weights = bound, plane[:-1]
+                centre, at_centre = plane, columns.latest
 
             useful = (columns.values @ weights).max() > known + 1e-13 * size
             idle = 0 if useful or best.bound - best.welfare < 0.999 * before else idle + 1

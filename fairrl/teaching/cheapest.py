@@ -90,9 +90,8 @@ def mend(reduced: Reduced, rough: np.ndarray, nonnegative: bool) -> np.ndarray:
     # Agents who must be paid alike get the same extra bonus.
     groups = defaultdict(list)
     for block in reduced.own:
-        groups[block.discount, None if nonnegative and reduced.compared else block.payee].append(
-            block
-        )
+        alone = None if nonnegative and reduced.compared else block.payee
+        groups[block.discount, alone].append(block)
     for (gamma, _), blocks in groups.items():
         payees = [block.payee for block in blocks]
         short = np.max([b.need + lesson.gains(delta[b.payee], gamma) for b in blocks], axis=0)
