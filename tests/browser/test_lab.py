@@ -1,3 +1,4 @@
+import json
 import os
 import secrets
 import shutil
@@ -61,5 +62,10 @@ def test_a_widget_moves_under_a_live_kernel(page, lab):
         move()
         expect(image).not_to_have_attribute("src", before, timeout=30_000)
     page.wait_for_function("image => image.naturalWidth > 0", arg=image.element_handle())
+
+    # JupyterLab draws cells when it is idle, and each shows its source for a moment first.
+    cells = json.loads(CHAPTER.read_text(encoding="utf-8"))["cells"]
+    prose = sum(cell["cell_type"] == "markdown" for cell in cells)
+    expect(page.locator(".jp-MarkdownCell:has(.myst)")).to_have_count(prose, timeout=90_000)
     text = page.locator(".jp-Notebook").inner_text()
     assert ":::" not in text and "Traceback" not in text

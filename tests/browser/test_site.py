@@ -52,7 +52,7 @@ def test_a_page_is_sound(page, site, name):
         page.evaluate(
             "t => Object.assign(document.documentElement.dataset, {theme: t, mode: t})", theme
         )
-        page.wait_for_timeout(400)  # the theme's transitions
+        page.wait_for_function("document.getAnimations().length === 0")  # the theme's transitions
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         found = Axe().run(page, "article.bd-article", {"preload": False}).response["violations"]
         serious = [v for v in found if v["impact"] in ("serious", "critical")]
