@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import oracles
 import pytest
@@ -114,6 +115,28 @@ def test_a_huge_offset_or_a_ruinous_action_changes_nothing(fairness):
         assert cost(other, [2], margin=0.1, fairness=fairness) == pytest.approx(expected, rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("fairness", "discount", "seed"),
+    [("wef", [0.999, 0.9999], seed) for seed in (1, 5, 8)] + [("ef", 0.999, s) for s in (14, 31)],
+)
+def test_bonuses_that_must_outbid_a_long_life(fairness, discount, seed):
+    shape = dict(successors=1, terminal=1, seed=seed)
+    mdp = fr.examples.random_mdp(12, 3, 2, discount=discount, **shape).replace(start=0)
+    target = fr.examples.random_target(mdp, seed)
+    options = dict(fairness=fairness, nonnegative=True)
+    scheme = fr.teach(mdp, target, margin=0.1, **options)
+    assert oracles.margins(mdp, target, scheme.adjustments).min() >= 0.1 - 1e-6
+
+    # A norm lies above its tangent, so the literal program with that objective bounds the cost.
+    delta = mdp.to_pairs(scheme.adjustments)
+    unit, tangent = delta.max() / 1e3, delta / np.linalg.norm(delta, axis=1, keepdims=True)
+    scaled = mdp.replace(rewards=mdp.rewards / unit)
+    program = literal_program(scaled, target, margin=0.1 / unit, **options)
+    objective = cp.Minimize(cp.vdot(tangent, program.var_dict["delta"]))
+    least = cp.Problem(objective, program.constraints).solve(**conic.SIMPLEX)
+    assert scheme.cost == pytest.approx(unit * least, rel=1e-5)
+
+
 def test_a_tiny_margin_breaks_a_tie():
     mdp = fr.MDP.from_arrays(np.ones((1, 3, 1)), [[1, 1, 0]], discount=0.5, start=0)
     assert cost(mdp, [0], margin=1e-9) == pytest.approx(1e-9 / 2**0.5, rel=1e-5, abs=0)
@@ -130,6 +153,7 @@ def test_nothing_to_teach_costs_exactly_nothing():
 )
 def test_a_wrong_solution_is_never_returned(monkeypatch, fairness, wrong):
     monkeypatch.setattr(conic, "solve", lambda *_: np.zeros((2, 2)) + wrong)
+    monkeypatch.setattr(conic, "nearest", conic.solve)
     monkeypatch.setattr(cheapest, "mend", lambda reduced, rough, nonnegative: rough)
     with pytest.raises(fr.SolverFailed, match="The scheme found"):
         fr.teach(*fr.examples.figure_1(), margin=0.1, fairness=fairness)

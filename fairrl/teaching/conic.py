@@ -103,6 +103,17 @@ def solve(
     return unit * delta.value
 
 
+def nearest(reduced: Reduced, nonnegative: bool, unit: float, rough: np.ndarray) -> np.ndarray:
+    """(k, m) feasible adjustments next to `rough`.
+
+    An interior-point method meets its constraints to a few digits, which a long horizon can use
+    up. A vertex meets them to the last digit.
+    """
+    delta, constraints = _constraints(reduced, nonnegative, unit)
+    run(cp.Problem(cp.Minimize(cp.sum(cp.abs(delta - rough / unit))), constraints), SIMPLEX)
+    return unit * delta.value
+
+
 def least_bonus(reduced: Reduced, unit: float) -> float:
     """The least that a non-negative scheme's largest bonus can be; infinite if there is no scheme.
 

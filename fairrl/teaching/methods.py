@@ -24,7 +24,7 @@ def candidates(
 ) -> Iterator[tuple[np.ndarray, float | None]]:
     """Nearly feasible (k, m) adjustments, from the quickest method first, until one is accepted.
 
-    Each comes with a lower bound on the least cost, or None if the method ran to its optimum.
+    Each comes with the least cost that it must match, or None if the method ran to its optimum.
     """
     lesson = reduced.lesson
     large = len(lesson.on) > SMALL and bool((objective.prices == 1).all()) and not objective.linear
@@ -51,7 +51,7 @@ def _least_payments(reduced: Reduced) -> np.ndarray:
 
 def _conic(
     reduced: Reduced, nonnegative: bool, objective: Objective, unit: float
-) -> Iterator[tuple[np.ndarray, None]]:
+) -> Iterator[tuple[np.ndarray, float | None]]:
     from fairrl.teaching import conic  # cvxpy is slow to import
 
     lesson = reduced.lesson
@@ -79,6 +79,9 @@ def _conic(
             unit = size if factor == 1 and size else unit
             if attempt > 0 or size > asked / 30:
                 yield rough, None
+                if attempt > 0:
+                    vertex = conic.nearest(reduced, nonnegative, unit / 1e3, rough)
+                    yield vertex, objective(rough[reduced.kind])
 
 
 def _check_size(reduced: Reduced) -> None:
