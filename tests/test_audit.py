@@ -1,7 +1,9 @@
+import io
 import itertools
 
 import numpy as np
 import oracles
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,3 +52,33 @@ def test_bad_adjustments_are_named():
         fr.audit(mdp, target, np.zeros((3, 2)))
     with pytest.raises(ValueError, match="agent 'agent 1' for action 'left' in state 'fork'"):
         fr.audit(mdp, target, np.full((2, 3, 2), np.inf))
+
+
+@given(oracles.small_models(), st.integers(0, 99))
+def test_a_table_of_adjustments_is_matched_by_name(mdp, seed):
+    mdp = mdp.replace(agents=fr.examples.worlds.numbered_agents(mdp.n_agents))
+    target = fr.examples.random_target(mdp, seed)
+    scheme = fr.teach(mdp, target, margin=0.1, fairness=None)
+    table = scheme.to_frame().sample(frac=1, random_state=seed).iloc[:, ::-1]
+    table = table[table.any(axis=1)]
+    for version in (table, pd.read_csv(io.StringIO(table.to_csv()), index_col=[0, 1])):
+        report = fr.audit(mdp, target, version)
+        assert report.margins == pytest.approx(oracles.margins(mdp, target, scheme.adjustments))
+        assert report.envy == pytest.approx(scheme.audit.envy, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.reset_index(), "state and the action as its index"),
+        (lambda table: table[["Ann"]], "one column for agent 'Bob'"),
+        (lambda table: table.rename(columns={"Bob": "Bobb"}), "Did you mean 'Bob'"),
+        (lambda table: table.rename(index={"opera": "opra"}), "Did you mean 'opera'"),
+        (lambda table: table.iloc[[0, 1, 1]], "'match' in state 'home' twice"),
+        (lambda table: table.replace(4, np.nan), "agent 'Bob' for action 'match'"),
+    ],
+)
+def test_a_bad_table_of_adjustments_is_named(spoil, message):
+    mdp = fr.examples.evening()
+    with pytest.raises(ValueError, match=message):
+        fr.audit(mdp, {"home": "picnic"}, spoil(mdp.to_frame()))

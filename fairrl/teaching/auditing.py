@@ -12,6 +12,7 @@ import numpy as np
 from fairrl import validation
 from fairrl.dynamic import optimise, reached
 from fairrl.errors import SolverFailed
+from fairrl.inputs import read_numbers
 from fairrl.mdp import MDP
 from fairrl.policies import choosing
 from fairrl.results import Result, frame, read_only
@@ -137,12 +138,17 @@ class Audit(Result):
 
 
 def audit(mdp: MDP, target: Any, adjustments: Any) -> Audit:
-    """Audit (n, S, A) adjustments, from any source, against a deterministic target.
+    """Audit adjustments, from any source, against a deterministic target.
+
+    `adjustments` is (n, S, A), or a DataFrame like `Scheme.to_frame()`: indexed by state and
+    action, with a column for each agent. A pair that it leaves out is not adjusted.
 
     >>> bonus_for_ann = [[[0, 0, 1.5]], [[0, 0, 0]]]
     >>> audit(fr.examples.evening(), {"home": "picnic"}, bonus_for_ann).margins
     array([ 0.5, -2. ])
     """
+    if hasattr(adjustments, "iterrows"):
+        adjustments = _from_frame(mdp, adjustments)
     delta = validation.by_agent(adjustments, mdp.available, "adjustments")
     if len(delta) != mdp.n_agents:
         raise ValueError(
@@ -150,6 +156,25 @@ def audit(mdp: MDP, target: Any, adjustments: Any) -> Audit:
         )
     validation.check_finite(delta, mdp.agents, mdp.describe, "adjustment")
     return Audit(Lesson(mdp, target), delta)
+
+
+def _from_frame(mdp: MDP, table: pd.DataFrame) -> np.ndarray:
+    """(n, S, A) adjustments, matched to the model by name."""
+    if table.index.nlevels != 2:
+        raise ValueError(
+            "A table of adjustments needs the state and the action as its index, and a column for "
+            "each agent. Use set_index(['state', 'action']), or read it with index_col=[0, 1]."
+        )
+    agents = [mdp.agents.position(name, "agent") for name in table.columns]
+    for i in (i for i in range(mdp.n_agents) if agents.count(i) != 1):
+        raise ValueError(f"The adjustments need exactly one column for agent {mdp.agents[i]!r}.")
+    for state, action in table.index[table.index.duplicated()][:1]:
+        raise ValueError(f"The adjustments give action {action!r} in state {state!r} twice.")
+    states = [mdp.states.position(state, "state") for state, _ in table.index]
+    actions = [mdp.actions.position(action, "action") for _, action in table.index]
+    grid = np.zeros((mdp.n_agents, *mdp.available.shape))
+    grid[:, states, actions] = read_numbers(table, "The adjustments").T[np.argsort(agents)]
+    return grid
 
 
 @dataclass(frozen=True, eq=False, repr=False)
