@@ -31,6 +31,8 @@ class Slider:
 
     >>> Slider("Discount", [0.5, 0.9, 0.99], start=0.9).opening
     1
+    >>> Slider("Exponent", [-np.inf, 0.1 + 0.2]).texts
+    ['-∞', '0.3']
     """
 
     def __init__(self, label: str, values: Iterable[Any] | Mapping, start: Any = FIRST) -> None:
@@ -60,7 +62,7 @@ class Dropdown(Slider):
 
 
 def _as_shown(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.10g}".replace("inf", "∞") if isinstance(value, float) else str(value)
 
 
 def explore(draw: Callable[..., Figure], alt: str, **grids: Slider | Iterable[Any]) -> None:
