@@ -179,6 +179,7 @@ def growth():
         ("teach, EF, payments", "random", 3000, 5, 0.9, teacher(fairness="ef", **payment)),
         ("teach, SEF, mixed", "random", 300, 5, MIXED, teacher(fairness="sef")),
         ("teach, EF, mixed", "random", 100, 5, MIXED, teacher(fairness="ef")),
+        ("teach, EF, mixed, grid", "grid", 250, 5, MIXED, teacher(fairness="ef")),
     ]:
         runs = [measure(arrays(family, k * states, agents, discount), call) for k in (1, 10)]
         row(name, f"{states:,}", *(x for run in runs for x in (run.seconds, round(run.megabytes))))

@@ -4,6 +4,7 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tqdm import tqdm
 
 import fairrl as fr
 from fairrl.teaching import bonus_scheme, cheapest, conic, literal_program, penalty_scheme
@@ -135,6 +136,19 @@ def test_bonuses_that_must_outbid_a_long_life(fairness, discount, seed):
     objective = cp.Minimize(cp.vdot(tangent, program.var_dict["delta"]))
     least = cp.Problem(objective, program.constraints).solve(**conic.SIMPLEX)
     assert scheme.cost == pytest.approx(unit * least, rel=1e-5)
+
+
+def test_ctrl_c_stops_the_cone_solver_at_its_next_step(monkeypatch):
+    steps = []
+
+    def update(bar):
+        steps.append(bar)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tqdm, "update", update)
+    with pytest.raises(KeyboardInterrupt):
+        fr.teach(*fr.examples.figure_2(), margin=0.1)
+    assert len(steps) == 1
 
 
 def test_a_tiny_margin_breaks_a_tie():

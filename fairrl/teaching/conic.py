@@ -1,14 +1,16 @@
 """The reduced program in cvxpy: the method that handles every case."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
+import clarabel
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
 from fairrl.errors import SolverFailed
+from fairrl.progress import progress
 from fairrl.teaching.costs import Objective
 from fairrl.teaching.reduction import Reduced
 
@@ -84,11 +86,44 @@ def run(problem: cp.Problem, options: dict) -> None:
     """Solve with one of the sets of options above, or raise SolverFailed."""
     with warnings.catch_warnings(action="ignore"):  # the audit is the judge of accuracy
         try:
-            problem.solve(**options)
+            if options["solver"] == cp.CLARABEL:
+                _run_clarabel(problem, options)
+            else:
+                problem.solve(**options)
         except cp.SolverError as error:
             raise SolverFailed("The convex solver broke down.") from error
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
         raise SolverFailed(f"The convex solver stopped without a scheme ({problem.status}).")
+
+
+def _run_clarabel(problem: cp.Problem, options: dict) -> None:
+    """What `problem.solve` does, but with a progress bar, and so that Ctrl-C stops it."""
+    data, chain, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+    settings, dims, n = clarabel.DefaultSettings(), data["dims"], len(data["c"])
+    for name, value in (options | {"verbose": False}).items():
+        if name != "solver":
+            setattr(settings, name, value)
+    cones = [clarabel.ZeroConeT(dims.zero), clarabel.NonnegativeConeT(dims.nonneg)]
+    cones += [clarabel.SecondOrderConeT(size) for size in dims.soc]
+    matrices = sparse.csc_array((n, n)), data["c"], data["A"], data["b"]
+    solver = clarabel.DefaultSolver(*matrices, cones, settings)
+
+    def watch() -> Generator[bool, Any, None]:
+        # Clarabel swallows a callback's exceptions. A generator is inside its `try` on waking.
+        try:
+            while True:
+                yield False
+                bar.update()
+        except KeyboardInterrupt:
+            yield True
+
+    with progress("Teaching") as bar:
+        next(watcher := watch())
+        solver.set_termination_callback(watcher.send)
+        solution = solver.solve()
+    if solution.status == clarabel.SolverStatus.CallbackTerminated:
+        raise KeyboardInterrupt
+    problem.unpack_results(solution, chain, inverse)
 
 
 def solve(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +11,15 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from fairrl.dynamic import optimise
 from fairrl.errors import Infeasible, SolverFailed
 from fairrl.mdp import MDP
-from fairrl.teaching import newton, splitting
+from fairrl.teaching import interior, newton, splitting
 from fairrl.teaching.costs import Objective
 from fairrl.teaching.reduction import Reduced
+from fairrl.teaching.stack import Stack
 
 SMALL = 40  # up to this many states, the general method is as quick as any
 MOST_ROWS = 10_000_000
 MOST_FILL = 30_000_000
+MOST_BAND = 200_000_000  # numbers that the interior-point method may hold
 
 
 def candidates(
@@ -35,7 +38,7 @@ def candidates(
             yield newton.solve(reduced, unit), None
     _check_size(reduced)
     if large:
-        yield from splitting.candidates(reduced, nonnegative, unit)
+        yield from _bounded(reduced, nonnegative, unit)
     yield from _conic(reduced, nonnegative, objective, unit)
 
 
@@ -47,6 +50,35 @@ def _least_payments(reduced: Reduced) -> np.ndarray:
     if reduced.compared and mdp.z.any():
         V += ((V @ mdp.z).max() - V @ mdp.z)[:, None] / mdp.z.sum()
     return lesson.policy * (mdp.bellman_matrix(gamma) @ V.T).T
+
+
+def _bounded(
+    reduced: Reduced, nonnegative: bool, unit: float
+) -> Iterator[tuple[np.ndarray, float]]:
+    """The interior-point method or splitting, if the model's shape suits one of them."""
+    lesson, mdp = reduced.lesson, reduced.lesson.mdp
+    if reduced.compared and not reduced.envy and len(lesson.chains) > 1:
+        return  # weak envy between discounts has no blocks to stack
+    parts = [reduced]
+    if not reduced.coupled:  # each agent is a program of its own
+        parts = [replace(reduced, own=[b], weights=reduced.weights[[b.payee]]) for b in reduced.own]
+    stacks = [Stack(part, nonnegative, unit) for part in parts]
+
+    links, B, N = _links(mdp), mdp.bellman_matrix(0.5), len(lesson.on)
+    order = reverse_cuthill_mckee(links, symmetric_mode=True)
+    width = np.abs(np.subtract(*links[order][:, order].nonzero())).max() + 1
+    fill, (views, k) = newton.factor(B.T @ B).nnz / N, stacks[0].own.shape
+    held = views**2 * (k * N * width + 4 * np.sum(np.diff(B.indptr).astype(float) ** 2))
+    # A band pays if it is little wider than sparse factors. Its cost grows with the views cubed.
+    narrow = width < max(4 * fill, 50) and (views == 1 or width < max(150, N / 10))
+    if narrow and held * len(stacks) < MOST_BAND:
+        runs = [interior.candidates(stack, order) for stack in stacks]
+    elif fill >= min(100 if reduced.envy else 40, N / 2):
+        runs = [splitting.candidates(stack, fill) for stack in stacks]
+    else:  # with sparse factors, the cone program is quicker
+        return
+    for found in zip(*runs):
+        yield unit * np.vstack([delta for delta, _ in found]), unit * sum(low for _, low in found)
 
 
 def _conic(
@@ -99,9 +131,14 @@ def _check_size(reduced: Reduced) -> None:
         )
 
 
+def _links(mdp: MDP) -> sparse.csr_array:
+    """Sparse (N, N) with the pattern of B.T @ B."""
+    return sparse.csr_array((mdp.E + mdp.P).T @ (mdp.E + mdp.P))
+
+
 def _fill(mdp: MDP) -> int:
     """The size of the band that holds the factors of B.T @ B, after reordering the states."""
-    links = sparse.csr_array((mdp.E + mdp.P).T @ (mdp.E + mdp.P))
+    links = _links(mdp)
     usual = np.diff(links.indptr) < 10 * len(mdp.z) ** 0.5
     hubs = int((~usual).sum()) * len(usual)  # each can be put last, where it fills one row
     if not usual.any():

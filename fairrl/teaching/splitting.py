@@ -1,113 +1,50 @@
-"""Douglas–Rachford splitting, for large programs that Newton's method does not cover.
+"""Douglas–Rachford splitting, for large programs whose factors fill in, as on a random model.
 
 The unknown is one vector u = B @ V for each block. Two conditions on them are easy apart and hard
 together: that each lies in the range of its B, with no envy, and that they cover a cheap δ pair by
-pair. The method alternates between the two. Blocks are laid out as (views, pairs, adjustments),
-where a view is an envious agent, or else a discount.
+pair. The method alternates between the two.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from scipy import linalg, sparse
 
-from fairrl.dynamic import Chain
 from fairrl.progress import progress
 from fairrl.teaching.newton import factor
-from fairrl.teaching.reduction import Reduced
+from fairrl.teaching.stack import Stack
 
 STIFFNESS = 25  # how hard the two sides are pulled together; the best on grids and random models
 MEMORY = 10
 ROUNDS_PER_STATE = 15  # beyond this, the cone program would have been quicker
 
 
-def candidates(
-    reduced: Reduced, nonnegative: bool, unit: float
-) -> Iterator[tuple[np.ndarray, float]]:
-    """Ever better (k, m) adjustments, each with a lower bound on the least cost."""
-    lesson = reduced.lesson
-    if not reduced.coupled and len(reduced.own) > 1:  # each agent is a program of its own
-        alone = [replace(reduced, own=[b], weights=reduced.weights[[b.payee]]) for b in reduced.own]
-        for parts in zip(*(candidates(one, nonnegative, unit) for one in alone)):
-            yield np.vstack([delta for delta, _ in parts]), sum(least for _, least in parts)
-        return
-    if reduced.compared and not reduced.envy and len(lesson.chains) > 1:
-        return  # weak envy between discounts converges too slowly
-    discounts, need, own = _layout(reduced, unit)
-    grams = {gamma: (B := lesson.mdp.bellman_matrix(gamma)).T @ B for gamma in set(discounts)}
-    fill = factor(grams[discounts[0]]).nnz / len(lesson.on)
-    # With sparse factors, the cone program is quicker.
-    if fill < min(100 if reduced.envy else 40, len(lesson.on) / 2):
-        return
-    project = _projector(
-        reduced, discounts, own, grams, dense=fill * 3 * min(own.shape[1], 5) > len(lesson.on)
-    )
-    cover = _Cover(need, own[:, None] & ~lesson.off[:, None], reduced.weights, nonnegative)
+def candidates(stack: Stack, fill: float) -> Iterator[tuple[np.ndarray, float]]:
+    """Ever better (k, m) adjustments, each with a lower bound on the least cost.
+
+    `fill` is the number of entries for each state in the factors of B.T @ B.
+    """
+    N, k = len(stack.lesson.on), len(stack.weights)
+    project, cover = _projector(stack, dense=fill * 3 * min(k, 5) > N), _Cover(stack)
 
     def step(t: np.ndarray) -> np.ndarray:
         u = project(t)
         return cover(2 * u - t) - u
 
     with progress("Teaching") as bar:
-        wait, rounds = 0, range(ROUNDS_PER_STATE * max(len(lesson.on), 200))
-        for count, move in zip(rounds, _accelerated(step, np.zeros_like(need))):
+        wait, rounds = 0, range(ROUNDS_PER_STATE * max(N, 200))
+        for count, move in zip(rounds, _accelerated(step, np.zeros_like(stack.need))):
             bar.update()
             if count >= wait and np.vdot(move, move) <= 1e-11 * (cover.norms @ cover.norms + 1e-6):
-                least = _lower_bound(reduced, discounts, own, cover)
-                yield unit * cover.delta.T, unit * least
+                yield cover.delta.T, stack.lower_bound(cover.multipliers())
                 wait = count + 50 + count // 10
 
 
-def _lower_bound(
-    reduced: Reduced, discounts: list[float], own: np.ndarray, cover: "_Cover"
-) -> float:
-    """A cost that no scheme can beat, by weak duality.
-
-    Weights d on a block's rows cancel its V if they are a flow, B.T @ d = ν z, and the ν cancel
-    within each view. Adding up all the rows then bounds δ from below. So the method's multipliers
-    are first made into exact flows.
-    """
-    lesson, mdp = reduced.lesson, reduced.lesson.mdp
-    flows = cover.multipliers().transpose(0, 2, 1)
-    for gamma, mine, d in zip(discounts, own, flows):
-        B, nu = mdp.bellman_matrix(gamma), np.zeros(len(mine))
-        if (reduced.compared or reduced.envy) and mdp.z.any():
-            nu = (d @ B).sum(axis=1) / mdp.z.sum()
-            nu[~mine] = np.maximum(nu[~mine], 0)
-            nu[mine] -= nu.sum() / mine.sum()
-        for j in np.flatnonzero(mine):  # the target's rows are equations, so any sign will do
-            d[j, lesson.on] += lesson.chains[gamma].visits(nu[j] * mdp.z - B.T @ d[j])
-        for j in np.flatnonzero(~mine):  # the occupancy of the deviation that the weights describe
-            uses = d[j] + 1e-200 * lesson.policy
-            policy = uses / np.add.reduceat(uses, mdp.first_pair)[mdp.owner]
-            d[j] = nu[j] * Chain(mdp, policy, gamma).occupancy()
-    prices = np.minimum(flows.sum(axis=0), 0 if cover.nonnegative else np.inf)
-    worst = (np.linalg.norm(prices, axis=1) / reduced.weights).max()
-    return max(np.einsum("vkm,vmk->", flows, cover.need) / worst, 0) if worst else 0.0
-
-
-def _layout(reduced: Reduced, unit: float) -> tuple[list[float], np.ndarray, np.ndarray]:
-    """Each view's discount, the needs, and (views, adjustments) booleans for the own blocks."""
-    k = len(reduced.weights)
-    if reduced.envy:
-        discounts, own = [block.discount for block in reduced.own], np.eye(k, dtype=bool)
-        need = np.array([[block.need for block in reduced.own]] * k)
-        for j, _, asked, i in reduced.envy:  # where it asks nothing, the payee's own need holds
-            np.copyto(need[i, j], asked, where=np.isfinite(asked))
-    else:  # one discount, or one adjustment
-        discounts = sorted({block.discount for block in reduced.own})
-        own = np.ones((len(discounts), k), dtype=bool)
-        need = np.reshape([block.need for block in reduced.own], (*own.shape, -1))
-    return discounts, (need / unit).transpose(0, 2, 1).copy(), own
-
-
-def _projector(
-    reduced: Reduced, discounts: list[float], own: np.ndarray, grams: dict, dense: bool
-) -> Callable:
+def _projector(stack: Stack, dense: bool) -> Callable:
     """The projection onto values: u = B @ V, with no view rating another above its own."""
-    mdp, (views, k) = reduced.lesson.mdp, own.shape
+    mdp, discounts, own, (views, k) = stack.lesson.mdp, stack.discounts, stack.own, stack.own.shape
+    grams = {gamma: (B := mdp.bellman_matrix(gamma)).T @ B for gamma in set(discounts)}
     B = sparse.block_diag([mdp.bellman_matrix(gamma) for gamma in discounts], format="csr")
     BT = B.T.tocsr()
     solvers = {
@@ -122,7 +59,7 @@ def _projector(
     def project(t: np.ndarray) -> np.ndarray:
         sides = (BT @ t.reshape(-1, k)).reshape(views, -1, k)
         V = np.array([solvers[gamma](side) for gamma, side in zip(discounts, sides)])
-        if reduced.compared or reduced.envy:
+        if stack.levelled:
             # In each view, average the own values from the start with the others above them.
             worth = mdp.z @ V
             ranked = np.take_along_axis(worth, np.argsort(np.where(own, -np.inf, -worth)), axis=1)
@@ -139,13 +76,11 @@ class _Cover:
     Each norm is treated as a square over its last value, which separates the pairs.
     """
 
-    def __init__(
-        self, need: np.ndarray, equal: np.ndarray, weights: np.ndarray, nonnegative: bool
-    ) -> None:
-        self.need, self.equal, self.nonnegative = need, equal * 1.0, nonnegative
-        self.apart, self.equalities = np.where(equal, np.inf, 0), self.equal.sum(axis=0)
-        self.norms = np.linalg.norm(np.maximum(need, 0).max(axis=0), axis=0) + 1e-3
-        self.weights, self.pull = weights, STIFFNESS * weights.mean() / self.norms.mean()
+    def __init__(self, stack: Stack) -> None:
+        self.need, self.equal, self.nonnegative = stack.need, stack.equal * 1.0, stack.nonnegative
+        self.apart, self.equalities = np.where(stack.equal, np.inf, 0), self.equal.sum(axis=0)
+        self.norms, self.weights = stack.rough_norms(), stack.weights
+        self.pull = STIFFNESS * self.weights.mean() / self.norms.mean()
 
     def __call__(self, u: np.ndarray) -> np.ndarray:
         self.caps = caps = u - self.need
