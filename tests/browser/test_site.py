@@ -54,6 +54,10 @@ def test_a_page_is_sound(page, site, name):
         )
         page.wait_for_function("document.getAnimations().length === 0")  # the theme's transitions
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        # The theme cuts off an inline formula that is wider than its line.
+        cut = "f => f.offsetWidth > f.closest('.math').offsetWidth + 2"
+        formulas = article.locator("span.math mjx-math")
+        assert not formulas.evaluate_all(f"all => all.filter({cut}).length")
         found = Axe().run(page, "article.bd-article", {"preload": False}).response["violations"]
         serious = [v for v in found if v["impact"] in ("serious", "critical")]
         assert not [
