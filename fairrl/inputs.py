@@ -36,6 +36,8 @@ class Names(tuple):
             return self._positions[name]
         if isinstance(name, int | np.integer) and str(name) in self:  # numbers read as text
             return self._positions[str(name)]
+        if isinstance(name, str) and name.isdecimal() and int(name) in self:  # as in a header
+            return self._positions[int(name)]
         if isinstance(name, int | np.integer) and not self._numbered and 0 <= name < len(self):
             return int(name)
         raise ValueError(f"There is no {kind} {plain(name)!r}. {self.suggest(name)}")

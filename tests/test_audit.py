@@ -56,11 +56,10 @@ def test_bad_adjustments_are_named():
 
 @given(oracles.small_models(), st.integers(0, 99))
 def test_a_table_of_adjustments_is_matched_by_name(mdp, seed):
-    mdp = mdp.replace(agents=fr.examples.worlds.numbered_agents(mdp.n_agents))
     target = fr.examples.random_target(mdp, seed)
     scheme = fr.teach(mdp, target, margin=0.1, fairness=None)
-    table = scheme.to_frame().sample(frac=1, random_state=seed).iloc[:, ::-1]
-    table = table[table.any(axis=1)]
+    table = scheme.to_frame().sample(frac=1, random_state=seed)
+    table = table.loc[table.any(axis=1), np.roll(table.columns, 1)]
     for version in (table, pd.read_csv(io.StringIO(table.to_csv()), index_col=[0, 1])):
         report = fr.audit(mdp, target, version)
         assert report.margins == pytest.approx(oracles.margins(mdp, target, scheme.adjustments))
@@ -75,6 +74,7 @@ def test_a_table_of_adjustments_is_matched_by_name(mdp, seed):
         (lambda table: table.rename(columns={"Bob": "Bobb"}), "Did you mean 'Bob'"),
         (lambda table: table.rename(index={"opera": "opra"}), "Did you mean 'opera'"),
         (lambda table: table.iloc[[0, 1, 1]], "'match' in state 'home' twice"),
+        (lambda table: table.rename(index={"opera": 1}), "'match' in state 'home' twice"),
         (lambda table: table.replace(4, np.nan), "agent 'Bob' for action 'match'"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -168,10 +169,12 @@ def _from_frame(mdp: MDP, table: pd.DataFrame) -> np.ndarray:
     agents = [mdp.agents.position(name, "agent") for name in table.columns]
     for i in (i for i in range(mdp.n_agents) if agents.count(i) != 1):
         raise ValueError(f"The adjustments need exactly one column for agent {mdp.agents[i]!r}.")
-    for state, action in table.index[table.index.duplicated()][:1]:
-        raise ValueError(f"The adjustments give action {action!r} in state {state!r} twice.")
     states = [mdp.states.position(state, "state") for state, _ in table.index]
     actions = [mdp.actions.position(action, "action") for _, action in table.index]
+    for (s, a), count in Counter(zip(states, actions)).most_common(1):
+        if count > 1:
+            pair = f"action {mdp.actions[a]!r} in state {mdp.states[s]!r}"
+            raise ValueError(f"The adjustments give {pair} twice.")
     grid = np.zeros((mdp.n_agents, *mdp.available.shape))
     grid[:, states, actions] = read_numbers(table, "The adjustments").T[np.argsort(agents)]
     return grid
